@@ -1,0 +1,1 @@
+"""The settings schema, the capability table and the shipped configurations."""

@@ -1,0 +1,1 @@
+"""What is learned: outcomes, encoders, predictors and the profile format."""

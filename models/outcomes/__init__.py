@@ -1,0 +1,1 @@
+"""Past outcomes, and the files that they come in."""

@@ -1,0 +1,1 @@
+"""Predict each model's quality and output length for a prompt."""

@@ -1,0 +1,111 @@
+"""The default predictor.
+
+A ridge regression reads a prompt's terms, meaning, shape and FAISS neighbours and predicts a few factors: shared
+difficulty, the main differences between models, and answer length. Each model's quality blends a linear reading of
+the factors, a logistic one, and the neighbours' own scores.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import faiss
+import numpy as np
+
+from models.arrays import Floats, Integers, Tensors, prefixed, sigmoid, under
+from models.encoders.static import TERM_COUNT, WINDOW_CHARACTERS, StaticEncoder
+from models.predictors.interface import Prediction
+from models.predictors.neighbours import Neighbours, closeness, familiarity
+from models.predictors.question import endings
+
+_LINEAR_SHARE, _LOGISTIC_SHARE, _NEIGHBOUR_SHARE = 0.4, 0.5, 0.1
+# A shorter ending must be this much nearer to the training prompts to be worth the words that it drops.
+_LONGER_READING_MARGIN = 0.1
+_BATCH = 1024
+
+
+class Weights(NamedTuple):
+    """Where a matrix has a column for each outcome, all the models' scores come first, then their output lengths."""
+
+    # Features to factors. Only terms that training saw have a row.
+    term_ids: Integers
+    terms: Floats
+    dense: Floats
+    neighbours: Floats
+    factor_offsets: Floats
+    # Factors to each model's linear score, logit of score and log of output length. The last row is the intercept.
+    heads: Floats
+    neighbour_outcomes: Floats
+    mean_outcomes: Floats
+    longest_outputs: Floats
+    # A short training prompt's length in characters.
+    short_prompt: Floats
+
+
+def read_out(factors: Floats, neighbour_outcomes: Floats, heads: Floats, longest_outputs: Floats) -> Floats:
+    count = len(longest_outputs)
+    raw = factors @ heads[:-1] + heads[-1]
+    linear, logits, log_lengths = raw[:, :count], raw[:, count : 2 * count], raw[:, 2 * count :]
+    quality = _LINEAR_SHARE * np.minimum(1, np.maximum(0, linear)) + _LOGISTIC_SHARE * sigmoid(logits)
+    lengths = (1 - _NEIGHBOUR_SHARE) * np.minimum(np.exp(np.minimum(log_lengths, 20)), longest_outputs)
+    return np.concatenate([quality, lengths], axis=1) + _NEIGHBOUR_SHARE * neighbour_outcomes
+
+
+class Blend:
+    slow = False
+
+    def __init__(self, encoder: StaticEncoder, neighbours: Neighbours, weights: Weights) -> None:
+        self._encoder = encoder
+        self._neighbours = neighbours
+        self._weights = weights
+        self._term_factors = np.zeros((TERM_COUNT, weights.terms.shape[1]), np.float32)
+        self._term_factors[weights.term_ids] = weights.terms
+        self._by_neighbour = np.concatenate([weights.neighbours, weights.neighbour_outcomes], axis=1)
+
+    def predict(self, texts: Sequence[str]) -> Prediction:
+        batches = [self._predict_questions(texts[start : start + _BATCH]) for start in range(0, len(texts), _BATCH)]
+        outcomes, known = batches[0] if len(batches) == 1 else map(np.concatenate, zip(*batches, strict=True))
+        overall = self._weights.mean_outcomes
+        outcomes = overall + known[:, None] * (outcomes - overall)
+        count = len(overall) // 2
+        return Prediction(outcomes[:, :count], outcomes[:, count:], known)
+
+    def _predict_questions(self, texts: Sequence[str]) -> tuple[Floats, Floats]:
+        """A long or unfamiliar prompt may be a familiar question behind context, so its endings are tried too."""
+        outcomes, distances = self._predict_whole(texts)
+        for row, (text, distance) in enumerate(zip(texts, distances.tolist(), strict=True)):
+            doubtful = distance > self._neighbours.familiar_distance or len(text) > WINDOW_CHARACTERS
+            if doubtful and (tails := endings(text, int(self._weights.short_prompt[0]))):
+                tail_outcomes, tail_distances = self._predict_whole(tails)
+                near_enough = tail_distances.min() + _LONGER_READING_MARGIN
+                if distance > near_enough:
+                    longest = (tail_distances <= near_enough).argmax()
+                    outcomes[row], distances[row] = tail_outcomes[longest], tail_distances[longest]
+        return outcomes, familiarity(distances, self._neighbours.familiar_distance)
+
+    def _predict_whole(self, texts: Sequence[str]) -> tuple[Floats, Floats]:
+        weights = self._weights
+        encoding = self._encoder.encode(texts)
+        distances, groups = self._neighbours.search(encoding.position())
+        from_neighbours = closeness(distances, groups).times(self._by_neighbour)
+        count = len(weights.factor_offsets)
+        factors = encoding.terms.times(self._term_factors) + encoding.dense() @ weights.dense
+        factors += from_neighbours[:, :count] + weights.factor_offsets
+        outcomes = read_out(factors, from_neighbours[:, count:], weights.heads, weights.longest_outputs)
+        return outcomes, distances[:, 0]
+
+    def tensors(self) -> Tensors:
+        return (
+            prefixed("encoder", self._encoder.tensors())
+            | prefixed("neighbours", self._neighbours.tensors())
+            | prefixed("weights", self._weights._asdict())
+        )
+
+
+def load(tensors: Tensors) -> Blend:
+    # Starting threads costs more than one request's search.
+    faiss.omp_set_num_threads(1)
+    return Blend(
+        StaticEncoder.load(under("encoder", tensors)),
+        Neighbours.load(under("neighbours", tensors)),
+        Weights(**under("weights", tensors)),
+    )

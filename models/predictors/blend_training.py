@@ -1,0 +1,121 @@
+"""Fit the default predictor."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from models.arrays import Flags, Floats
+from models.encoders.static import TERM_COUNT, SparseRows, StaticEncoder
+from models.encoders.token_table import base_table
+from models.outcomes.dataset import Outcomes, assign_folds, representative_rows
+from models.predictors.blend import Blend, Weights, read_out
+from models.predictors.heads import fit_length_head, fit_linear_head, fit_score_head
+from models.predictors.imputation import impute
+from models.predictors.interface import REFERENCE_PROMPTS, Fit, Progress, Reference, TrainingOptions, part_of
+from models.predictors.neighbours import Neighbours, closeness
+from models.predictors.ridge import Design, fit_ridge
+
+_FOLDS = 5
+_SCORE_FACTORS, _LENGTH_FACTORS = 14, 6
+# How loudly each block of features speaks in the ridge; the terms speak at 1.
+_DENSE_GAIN, _NEIGHBOUR_GAIN = 0.7, 1.0
+# A neighbour's outcomes are drawn to the overall mean with the force of this many prompts.
+_NEIGHBOUR_PRIOR = 1.0
+_BATCH = 4096
+
+
+def fit(outcomes: Outcomes, options: TrainingOptions, progress: Progress) -> Fit:
+    encoder = StaticEncoder.fit(base_table(), outcomes.prompts)
+    progress(0.1)
+    terms, dense, positions = _encode(encoder, outcomes.prompts)
+    neighbours = Neighbours.fit(positions, options.least_support)
+    nearby = _csr(closeness(*neighbours.search(positions)), len(neighbours))
+    progress(0.25)
+
+    term_ids = np.flatnonzero(np.bincount(terms.indices, minlength=TERM_COUNT) >= max(2, options.least_support))
+    dense_mean = dense.mean(axis=0)
+    design = Design(
+        sparse.hstack([terms[:, term_ids], _NEIGHBOUR_GAIN * nearby], "csr"), _DENSE_GAIN * (dense - dense_mean)
+    )
+
+    scores = impute(outcomes.scores).clip(0, 1)
+    log_lengths = impute(np.log1p(outcomes.output_tokens))
+    score_axes, length_axes = _main_axes(scores, _SCORE_FACTORS), _main_axes(log_lengths, _LENGTH_FACTORS)
+    targets = np.hstack(
+        [(scores - scores.mean(axis=0)) @ score_axes, (log_lengths - log_lengths.mean(axis=0)) @ length_axes]
+    )
+    folds = assign_folds(outcomes.prompts, _FOLDS)
+    ridge = fit_ridge(design, targets, folds, part_of(progress, 0.25, 1, 0.75))
+
+    lengths = _fill_lengths(outcomes.output_tokens, log_lengths)
+    filled = np.hstack([scores, lengths])
+    means = filled.mean(axis=0)
+    heads = _fit_heads(ridge.held_out, outcomes, ridge.validated, score_axes, length_axes, means)
+    neighbour_outcomes = (nearby.T @ filled + _NEIGHBOUR_PRIOR * means) / (nearby.sum(axis=0) + _NEIGHBOUR_PRIOR)[
+        :, None
+    ]
+    dense_weights = _DENSE_GAIN * ridge.dense_weights
+    weights = Weights(
+        term_ids=term_ids.astype(np.int32),
+        terms=ridge.sparse_weights[: len(term_ids)].astype(np.float16),
+        dense=dense_weights,
+        neighbours=_NEIGHBOUR_GAIN * ridge.sparse_weights[len(term_ids) :],
+        factor_offsets=-dense_mean @ dense_weights,
+        heads=heads.astype(np.float32),
+        neighbour_outcomes=neighbour_outcomes.astype(np.float32),
+        mean_outcomes=means.astype(np.float32),
+        longest_outputs=np.percentile(lengths, 99.9, axis=0).astype(np.float32),
+        short_prompt=np.percentile([len(prompt) for prompt in outcomes.prompts], [5]),
+    )
+
+    validated = np.flatnonzero(ridge.validated)
+    sample = representative_rows([outcomes.prompts[row] for row in validated], REFERENCE_PROMPTS)
+    typical = read_out(
+        ridge.held_out[sample], nearby[validated[sample]] @ neighbour_outcomes, heads, weights.longest_outputs
+    )
+    quality, output_tokens = np.hsplit(typical, 2)
+    return Fit(
+        Blend(encoder, neighbours, weights),
+        Reference(quality, output_tokens, outcomes.prompt_tokens[validated[sample]]),
+    )
+
+
+def _encode(encoder: StaticEncoder, prompts: list[str]) -> tuple[Any, Floats, Floats]:
+    encodings = (encoder.encode(prompts[start : start + _BATCH]) for start in range(0, len(prompts), _BATCH))
+    parts = [(_csr(encoding.terms, TERM_COUNT), encoding.dense(), encoding.position()) for encoding in encodings]
+    terms, dense, positions = zip(*parts, strict=True)
+    return sparse.vstack(terms, "csr"), np.concatenate(dense), np.concatenate(positions)
+
+
+def _csr(rows: SparseRows, width: int) -> Any:
+    arrays = (rows.values, rows.indices.astype(np.int32), rows.offsets.astype(np.int32))
+    return sparse.csr_array(arrays, shape=(len(rows.offsets) - 1, width))
+
+
+def _main_axes(values: Floats, most: int) -> Floats:
+    """Principal components. Each gets its own penalty, so noisy differences shrink harder than shared difficulty."""
+    centred = values - values.mean(axis=0)
+    return np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :most]
+
+
+def _fill_lengths(lengths: Floats, log_lengths: Floats) -> Floats:
+    """Expected logarithms understate the mean, so scale the filled-in lengths by as much as the seen ones show."""
+    seen_logs = np.log1p(lengths)
+    guessed = np.where(np.isnan(lengths), log_lengths, np.nanmean(seen_logs, axis=0))
+    shortfall = np.nanmean(1 + lengths, axis=0) / np.exp(np.nanmean(seen_logs, axis=0) + guessed.var(axis=0) / 2)
+    return np.where(np.isnan(lengths), np.maximum(0, np.exp(log_lengths) * np.maximum(shortfall, 1) - 1), lengths)
+
+
+def _fit_heads(
+    factors: Floats, outcomes: Outcomes, rows: Flags, score_axes: Floats, length_axes: Floats, means: Floats
+) -> Floats:
+    score_slopes = np.hstack([score_axes, np.zeros_like(length_axes)])
+    length_slopes = np.hstack([np.zeros_like(score_axes), length_axes])
+    mean_scores, mean_lengths = np.split(means, 2)
+    models = range(len(outcomes.models))
+    return np.column_stack(
+        [fit_linear_head(factors, outcomes.scores[rows, m], score_slopes[m], mean_scores[m]) for m in models]
+        + [fit_score_head(factors, outcomes.scores[rows, m], score_slopes[m], mean_scores[m]) for m in models]
+        + [fit_length_head(factors, outcomes.output_tokens[rows, m], length_slopes[m], mean_lengths[m]) for m in models]
+    )

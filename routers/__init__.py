@@ -1,0 +1,1 @@
+"""Decisions: who may answer, who should, and how well that works. No I/O."""

@@ -1,0 +1,68 @@
+"""What a request asks of a model, and which models can give it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from config.settings import Traits
+from routers.pool import PoolModel
+
+CONTEXT_LENGTH_EXCEEDED = "context_length_exceeded"
+UNSUPPORTED = "unsupported_request"
+RESTRICTED = "no_eligible_model"
+
+
+@dataclass(slots=True)
+class Demand:
+    """A request as the router sees it, whatever protocol it came in."""
+
+    question: str
+    input_tokens: int
+    output_limit: int | None = None
+    choices: int = 1
+    # Names of the `Traits` flags that a model must have.
+    needs: tuple[str, ...] = ()
+    allowed: frozenset[str] | None = None
+    max_cost: float | None = None
+    min_quality: float | None = None
+
+
+class Exclusion(NamedTuple):
+    code: str
+    reason: str
+
+
+def exclusions(pool: Sequence[PoolModel], demand: Demand) -> dict[str, Exclusion]:
+    """Rule models out on what is known before any prediction."""
+    excluded = {}
+    for model in pool:
+        if demand.allowed is not None and model.name not in demand.allowed:
+            excluded[model.name] = Exclusion(RESTRICTED, "not in routing.models")
+        elif demand.needs and (lacking := [need for need in demand.needs if getattr(model.traits, need) is False]):
+            excluded[model.name] = Exclusion(UNSUPPORTED, f"does not support {', '.join(lacking)}")
+        elif overflow := check_window(model.traits, demand):
+            excluded[model.name] = overflow
+    for need in demand.needs:
+        support = {model.name: getattr(model.traits, need) for model in pool if model.name not in excluded}
+        if any(support.values()):
+            unknown = Exclusion(UNSUPPORTED, f"not known to support {need}")
+            excluded.update({name: unknown for name, supported in support.items() if supported is None})
+    return excluded
+
+
+def check_window(traits: Traits, demand: Demand) -> Exclusion | None:
+    if traits.context_window is None:
+        return None
+    output = demand.output_limit or 1
+    needed = demand.input_tokens + min(output, traits.max_output_tokens or output)
+    if needed <= traits.context_window:
+        return None
+    return Exclusion(CONTEXT_LENGTH_EXCEEDED, f"needs about {needed} tokens; its window is {traits.context_window}")
+
+
+def check_limits(quality: float, cost: float, demand: Demand) -> Exclusion | None:
+    if demand.max_cost is not None and cost > demand.max_cost:
+        return Exclusion(RESTRICTED, f"predicted cost ${cost:.3g} is above routing.max_cost")
+    if demand.min_quality is not None and quality < demand.min_quality:
+        return Exclusion(RESTRICTED, f"predicted quality {quality:.3f} is below routing.min_quality")
+    return None

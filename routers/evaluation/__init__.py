@@ -1,0 +1,1 @@
+"""Measure routers on prompts that they were not fitted on."""
