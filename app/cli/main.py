@@ -1,0 +1,159 @@
+"""The commands and their options. Each imports what it needs when it runs, so that --help is instant."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+cli = typer.Typer(
+    help="An OpenAI-compatible gateway that sends each request to the model worth its price.",
+    add_completion=False,
+    rich_markup_mode=None,
+    # Rich tracebacks can show local variables, and so keys and prompts.
+    pretty_exceptions_enable=False,
+)
+
+DEFAULT_CONFIG = Path("carrot.yaml")
+
+Config = Annotated[Path, typer.Option(metavar="FILE", envvar="CARROT_CONFIG", help="The configuration file.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Data = Annotated[Path, typer.Argument(metavar="DATA", help="A folder or file of outcomes; see docs/data.md.")]
+Prices = Annotated[Path | None, typer.Option(metavar="FILE", help="Prices that win over those in DATA.")]
+AllowPickle = Annotated[bool, typer.Option("--allow-pickle", help="Open a pickle, which can run any code.")]
+Models = Annotated[list[str] | None, typer.Option("--model", metavar="NAME", help="Keep only this model. Repeatable.")]
+Sample = Annotated[int | None, typer.Option(min=1, metavar="N", help="Keep at most N prompts, the same on each run.")]
+Encoder = Annotated[str | None, typer.Option(metavar="NAME", help="knn, roberta: a Hugging Face model or folder.")]
+EmbeddingsUrl = Annotated[str | None, typer.Option(metavar="URL", help="knn: an OpenAI-compatible base URL.")]
+EmbeddingsKey = Annotated[str | None, typer.Option(metavar="VARIABLE", help="knn: the variable that holds its key.")]
+EmbeddingCache = Annotated[Path | None, typer.Option(metavar="FOLDER", help="knn: keep embeddings between runs.")]
+Epochs = Annotated[int, typer.Option(min=1, help="roberta: passes over the data.")]
+MaxTokens = Annotated[int, typer.Option(min=8, help="roberta: tokens read of each prompt.")]
+FrozenLayers = Annotated[int, typer.Option(min=0, help="roberta: lower layers to leave as they are.")]
+
+
+@cli.command()
+def serve(
+    config: Config = DEFAULT_CONFIG,
+    host: Annotated[str, typer.Option(help="Any address but loopback needs CARROT_API_KEY.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    workers: Annotated[int, typer.Option(min=1, max=256, help="Processes; one for each core.")] = 1,
+) -> None:
+    """Run the gateway."""
+    # A request's matrices are too small for threads to pay.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from app.server.run import serve
+
+    serve(config, host, port, workers)
+
+
+@cli.command()
+def init(config: Config = DEFAULT_CONFIG) -> None:
+    """Write a configuration for the providers whose keys are in the environment."""
+    from app.cli.setup import write_first_config
+
+    write_first_config(config)
+
+
+@cli.command()
+def check(
+    config: Config = DEFAULT_CONFIG,
+    probe: Annotated[bool, typer.Option(help="Ask each model for a few tokens.")] = True,
+) -> None:
+    """Validate the configuration and probe each upstream."""
+    from app.cli.setup import check_config
+
+    check_config(config, probe)
+
+
+@cli.command()
+def train(
+    data: Data,
+    out: Annotated[Path, typer.Option(metavar="PROFILE", help="The file to write.")],
+    method: Annotated[str, typer.Option(metavar="NAME", help="blend, knn or roberta.")] = "blend",
+    prices: Prices = None,
+    allow_pickle: AllowPickle = False,
+    models: Models = None,
+    sample: Sample = None,
+    encoder: Encoder = None,
+    embeddings_url: EmbeddingsUrl = None,
+    embeddings_key_env: EmbeddingsKey = None,
+    embedding_cache: EmbeddingCache = None,
+    epochs: Epochs = 3,
+    max_tokens: MaxTokens = 256,
+    frozen_layers: FrozenLayers = 0,
+) -> None:
+    """Fit a profile to past outcomes."""
+    from app.cli.training import open_data, train
+    from models.predictors.interface import TrainingOptions
+
+    options = TrainingOptions(
+        encoder, embeddings_url, embeddings_key_env, embedding_cache, epochs, max_tokens, frozen_layers
+    )
+    train(open_data(data, prices, allow_pickle, models, sample), out, method, options)
+
+
+@cli.command()
+def route(
+    prompt: Annotated[str | None, typer.Argument(metavar="[PROMPT]")] = None,
+    prompts: Annotated[Path | None, typer.Option(metavar="FILE.jsonl", help="One request on each line.")] = None,
+    profile: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: the starter profile.")] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Route among its models, at its prices.")] = None,
+    cost_weight: Annotated[str | None, typer.Option(metavar="W", help="0 for the best, 1 for the cheapest.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show where a prompt would go, without sending it."""
+    from app.cli.routing import route
+
+    route(prompt, prompts, profile, config, cost_weight, as_json)
+
+
+@cli.command("eval")
+def evaluate(
+    data: Data,
+    methods: Annotated[
+        list[str] | None, typer.Option("--method", metavar="NAME", help="Repeatable; see docs/evaluation.md.")
+    ] = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a self-contained page.")] = None,
+    as_json: AsJson = False,
+    prices: Prices = None,
+    allow_pickle: AllowPickle = False,
+    models: Models = None,
+    sample: Sample = None,
+    encoder: Encoder = None,
+    embeddings_url: EmbeddingsUrl = None,
+    embeddings_key_env: EmbeddingsKey = None,
+    embedding_cache: EmbeddingCache = None,
+    epochs: Epochs = 3,
+    max_tokens: MaxTokens = 256,
+    frozen_layers: FrozenLayers = 0,
+) -> None:
+    """Measure routers on prompts that they were not fitted on."""
+    from app.cli.evaluation import evaluate
+    from app.cli.training import open_data
+    from models.predictors.interface import TrainingOptions
+
+    options = TrainingOptions(
+        encoder, embeddings_url, embeddings_key_env, embedding_cache, epochs, max_tokens, frozen_layers
+    )
+    evaluate(
+        open_data(data, prices, allow_pickle, models, sample), data.resolve().stem, methods, options, report, as_json
+    )
+
+
+def main() -> None:
+    try:
+        sys.exit(cli(sys.argv[1:] or ["--help"], standalone_mode=False))
+    except typer.TyperException as error:
+        sys.exit(f"error: {error.format_message()} See `carrot --help`.")
+    except OSError as error:
+        sys.exit(
+            f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error.strerror or error}"
+        )
+    except Exception as error:
+        from config.errors import InputError
+
+        if not isinstance(error, InputError):
+            raise
+        sys.exit(f"error: {' '.join(str(error).splitlines())}")

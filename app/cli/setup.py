@@ -1,0 +1,84 @@
+"""`carrot init` and `carrot check`."""
+
+import asyncio
+import os
+import time
+from pathlib import Path
+
+import msgspec
+
+from app.chat.answer import Answer
+from app.chat.outgoing import outgoing_body
+from app.chat.request import parse_chat
+from app.cli.terminal import print_table
+from app.upstreams.client import Upstreams, read_json
+from app.upstreams.deployment import Deployment, build_router, resolve_deployments
+from app.upstreams.failures import UpstreamFailure
+from config.capabilities import capability_table
+from config.errors import InputError
+from config.first_config import first_config
+from config.loading import load_settings
+from models.files import write_atomically
+from models.profile_file import load_profile
+
+_PROBE_SECONDS = 60
+_SHOWN_FEATURES = ("tools", "images", "json_schema")
+
+
+def write_first_config(path: Path) -> None:
+    if path.exists():
+        raise InputError(f"{path} exists; move it away, or name another file with --config")
+    write_atomically(path, first_config(os.environ).encode())
+    print(f"Wrote {path} with {len(load_settings(path).models)} models. Next: carrot check")
+
+
+def check_config(path: Path, probe: bool) -> None:
+    settings = load_settings(path)
+    profile = load_profile(settings.profile)
+    deployments = resolve_deployments(settings, profile.description)
+    bases = {model.name: model.basis for model in build_router(deployments, profile).pool}
+    print_table(
+        ("model", "prediction", ">$/Mtok in", ">out", "price from", ">window", "supports"),
+        (
+            (
+                name,
+                bases.get(name, "not routed"),
+                f"{each.price.input:g}",
+                f"{each.price.output:g}",
+                each.price_source,
+                f"{each.traits.context_window:,}" if each.traits.context_window else "unknown",
+                " ".join(feature for feature in _SHOWN_FEATURES if getattr(each.traits, feature)),
+            )
+            for name, each in deployments.items()
+        ),
+    )
+    print(f"\nProfile: {settings.profile or 'the starter'}. Capability table of {capability_table().as_of}.")
+    upstreams = Upstreams(settings.models, settings.limits)
+    if probe and (failed := asyncio.run(_probe_all(upstreams, list(deployments.values())))):
+        raise InputError(f"no answer from {', '.join(failed)}")
+
+
+async def _probe_all(upstreams: Upstreams, deployments: list[Deployment]) -> list[str]:
+    try:
+        answered = await asyncio.gather(*(_probe(upstreams, deployment) for deployment in deployments))
+    finally:
+        await upstreams.aclose()
+    return [deployment.name for deployment, ok in zip(deployments, answered, strict=True) if not ok]
+
+
+async def _probe(upstreams: Upstreams, deployment: Deployment) -> bool:
+    name = deployment.name
+    request = parse_chat({"model": name, "messages": [{"role": "user", "content": "Say OK."}], "max_tokens": 16})
+    started = time.monotonic()
+    try:
+        async with asyncio.timeout(_PROBE_SECONDS):
+            response = await upstreams.post(name, msgspec.json.encode(outgoing_body(request, deployment)[0]))
+            Answer(name, request.demand.input_tokens).read_completion(await read_json(response))
+    except TimeoutError:
+        print(f"{name}: FAILED, no answer in {_PROBE_SECONDS} s")
+    except UpstreamFailure as failure:
+        print(f"{name}: FAILED, {' '.join(upstreams.redact(failure.message).split())[:300]}")
+    else:
+        print(f"{name}: ok in {time.monotonic() - started:.1f} s")
+        return True
+    return False

@@ -1,0 +1,1 @@
+"""One request's way: plan, forward, record."""

@@ -1,0 +1,27 @@
+"""A decision as `POST /v1/route` and `carrot route --json` show it."""
+
+from typing import Any
+
+from routers.pool import MEASURED
+from routers.router import Decision
+
+
+def explain(decision: Decision, model: str | None, reason: str) -> dict[str, Any]:
+    return {
+        "model": model,
+        "cost_weight": decision.cost_weight,
+        "candidates": [
+            {
+                "model": candidate.model.name,
+                "quality": round(candidate.quality, 5),
+                "cost": float(f"{candidate.cost:.6g}"),
+                "output_tokens": round(candidate.output_tokens, 1),
+                "assumed": candidate.model.basis != MEASURED,
+                "basis": candidate.model.basis,
+            }
+            for candidate in decision.candidates
+        ],
+        "excluded": [{"model": name, **exclusion._asdict()} for name, exclusion in decision.excluded.items()],
+        "familiarity": round(decision.familiarity, 3),
+        "reason": reason,
+    }

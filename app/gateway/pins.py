@@ -1,0 +1,60 @@
+"""Remember which model made each tool call, across workers and restarts."""
+
+import hashlib
+import mmap
+import os
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from app.chat.request import ChatRequest, text_of
+from config.errors import InputError
+
+_SLOTS = 2**20
+_MODEL_BITS = 24
+# Shorter ids, such as call_0, recur in other conversations.
+_UNIQUE_ID_LENGTH = 20
+
+
+class ToolCallPins:
+    """A fixed table in a shared file. Each slot holds a hash of a call and a hash of a model's name, and no text.
+
+    A slot is one aligned word, so workers need no lock. A later call may overwrite it; the request is then routed on
+    the question that started the tool loop.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        try:
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            with os.fdopen(os.open(folder / "tool-calls.v1", os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
+                file.truncate(_SLOTS * 8)
+                self._slots = memoryview(mmap.mmap(file.fileno(), 0)).cast("Q")
+        except OSError as error:
+            raise InputError(f"cannot keep state in {folder}: {error.strerror}; set CARROT_STATE_DIR") from None
+
+    def remember(self, request: ChatRequest, call_ids: Iterable[str], model: str) -> None:
+        for call_id in call_ids:
+            slot, mark = _locate(request, call_id)
+            self._slots[slot] = mark | _model_mark(model)
+
+    def maker(self, request: ChatRequest, models: Iterable[str]) -> str | None:
+        """Which of `models` made the calls that this request answers."""
+        marks = {self._slots[slot] ^ mark for slot, mark in (_locate(request, id_) for id_ in request.answered_calls)}
+        return next((model for model in models if _model_mark(model) in marks), None)
+
+
+def _locate(request: ChatRequest, call_id: str) -> tuple[int, int]:
+    digest = hashlib.sha256(call_id.encode())
+    if len(call_id) < _UNIQUE_ID_LENGTH:
+        digest.update(request.demand.question.encode() if _has_user_text(request) else b"")
+    number = int.from_bytes(digest.digest()[:8])
+    return number % _SLOTS, number >> _MODEL_BITS << _MODEL_BITS
+
+
+def _has_user_text(request: ChatRequest) -> bool:
+    """Without any, the question is the whole history, which grows with each turn."""
+    return any(message["role"] == "user" and text_of(message.get("content")) for message in request.body["messages"])
+
+
+def _model_mark(model: str) -> int:
+    return zlib.crc32(model.encode()) % (1 << _MODEL_BITS)

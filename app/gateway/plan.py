@@ -1,0 +1,106 @@
+"""Decide which models a request goes to, and in what order."""
+
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from app.chat.request import ChatRequest, read_weight
+from app.errors import ApiError, invalid
+from app.gateway.estimator import Estimator
+from app.gateway.pins import ToolCallPins
+from app.upstreams.deployment import Deployment, build_router, resolve_deployments
+from config.settings import AUTO, Settings, is_auto
+from models.profile import Profile
+from routers.eligibility import CONTEXT_LENGTH_EXCEEDED, RESTRICTED, Exclusion, check_limits, check_window
+from routers.router import Candidate, Decision
+
+# Why the first option is first.
+RANKED, NAMED, TOOL_LOOP, PREDICTION_FAILED = "ranked", "named", "tool_loop", "prediction_failed"
+
+
+class Option(NamedTuple):
+    deployment: Deployment
+    # None for a named model that nothing was predicted for.
+    prediction: Candidate | None
+
+
+@dataclass(slots=True)
+class Plan:
+    options: list[Option]
+    reason: str
+    decision: Decision
+
+
+class Planner:
+    def __init__(self, settings: Settings, profile: Profile, pins: ToolCallPins | None) -> None:
+        self.settings = settings
+        self.deployments = resolve_deployments(settings, profile.description)
+        self.router = build_router(self.deployments, profile)
+        self._estimator = Estimator(self.router)
+        self._pins = pins
+
+    async def plan(self, request: ChatRequest, header_weight: str | None) -> Plan:
+        """The plan has no options when no model can take the request; `refusal` then says why."""
+        target = self._resolve(request.model)
+        weight = self._weight(request, header_weight, target)
+        if unknown := request.demand.allowed and sorted(request.demand.allowed - self.deployments.keys()):
+            raise invalid("routing.models", f"there is no model {unknown[0][:100]!r}")
+        if not is_auto(target):
+            return await self._plan_named(request, self.deployments[target], weight)
+
+        estimate = await self._estimator.estimate(request.demand.question)
+        decision = self.router.decide(request.demand, estimate or self.router.overall_record(), weight)
+        options = [Option(self.deployments[candidate.model.name], candidate) for candidate in decision.candidates]
+        if request.answered_calls and self._pins:
+            maker = self._pins.maker(request, (option.deployment.name for option in options))
+            if maker:
+                return Plan(sorted(options, key=lambda option: option.deployment.name != maker), TOOL_LOOP, decision)
+        return Plan(options, RANKED if estimate else PREDICTION_FAILED, decision)
+
+    async def _plan_named(self, request: ChatRequest, deployment: Deployment, weight: float) -> Plan:
+        """The caller chose, so the upstream judges what it can take. Only the caller's own limits apply here."""
+        demand, name = request.demand, deployment.name
+        limited = demand.max_cost is not None or demand.min_quality is not None
+        estimate = None
+        if deployment.settings.routed and (limited or not self._estimator.slow):
+            estimate = await self._estimator.estimate(demand.question)
+        unrestricted = replace(demand, needs=(), allowed=None, max_cost=None, min_quality=None)
+        decision = self.router.decide(unrestricted, estimate or self.router.overall_record(), weight)
+        prediction = next((c for c in decision.candidates if c.model.name == name), None) if estimate else None
+
+        exclusion = check_window(deployment.traits, demand) if deployment.traits.truncates_silently else None
+        if demand.allowed is not None and name not in demand.allowed:
+            exclusion = Exclusion(RESTRICTED, "not in routing.models")
+        elif limited and not exclusion:
+            unknown = Exclusion(RESTRICTED, "has no prediction to hold against routing's limits")
+            exclusion = check_limits(prediction.quality, prediction.cost, demand) if prediction else unknown
+        if exclusion:
+            return Plan([], NAMED, decision._replace(candidates=[], excluded={name: exclusion}))
+        return Plan([Option(deployment, prediction)], NAMED, decision)
+
+    def _resolve(self, name: str) -> str:
+        if name in self.deployments or is_auto(name):
+            return name
+        aliases = self.settings.aliases
+        target = aliases.get(name) or next(
+            (to for alias, to in aliases.items() if fnmatchcase(name[:200], alias)), None
+        )
+        if target is None:
+            message = f"there is no model {name[:100]!r}; use auto or one of {', '.join(self.deployments)}"
+            raise ApiError(404, message, "model_not_found", "model")
+        return target
+
+    def _weight(self, request: ChatRequest, header: str | None, target: str) -> float:
+        in_header = None if header is None else read_weight(header, "X-Cost-Weight")
+        in_name = read_weight(target.partition(":")[2], "model") if target != AUTO and is_auto(target) else None
+        for weight in (request.cost_weight, in_header, in_name):
+            if weight is not None:
+                return weight
+        return self.settings.cost_weight
+
+
+def refusal(excluded: dict[str, Exclusion]) -> ApiError:
+    codes = [exclusion.code for exclusion in excluded.values()]
+    code = CONTEXT_LENGTH_EXCEEDED if CONTEXT_LENGTH_EXCEEDED in codes else max(codes, key=lambda c: c != RESTRICTED)
+    reasons = "; ".join(f"{name}: {exclusion.reason}" for name, exclusion in excluded.items())
+    return ApiError(400, f"no model can take this request ({reasons})", code)

@@ -1,0 +1,1 @@
+"""HTTP: who may call, and the endpoints."""

@@ -1,0 +1,53 @@
+"""Who may call the gateway."""
+
+import hmac
+import ipaddress
+import os
+import re
+from functools import lru_cache
+
+from app.errors import ApiError
+from app.server.exchange import Exchange
+from config.errors import InputError
+
+KEY_VARIABLE = "CARROT_API_KEY"
+_PROBES = ("/healthz", "/readyz")
+
+
+def gateway_key(host: str) -> str | None:
+    key = os.environ.get(KEY_VARIABLE, "").strip()
+    if not key and not is_loopback(host):
+        raise InputError(f"serving on {host} lets others spend your money: set {KEY_VARIABLE} to a long random key")
+    return key or None
+
+
+@lru_cache(64)
+def is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return False
+
+
+def check_access(exchange: Exchange, key: str | None) -> None:
+    if exchange.path in _PROBES:
+        return
+    if key is None:
+        _refuse_web_pages(exchange)
+        return
+    scheme, _, offered = (exchange.header(b"authorization") or "").partition(" ")
+    if scheme.lower() != "bearer" or not hmac.compare_digest(offered.strip().encode("latin-1"), key.encode()):
+        message = "send the gateway's key as `Authorization: Bearer KEY`"
+        raise ApiError(401, message, "invalid_api_key", headers={"www-authenticate": "Bearer"})
+
+
+def _refuse_web_pages(exchange: Exchange) -> None:
+    """Any page that the user opens can reach loopback: by a form, by a script, or by pointing its own name at it."""
+    host, origin = exchange.header(b"host") or "", exchange.header(b"origin")
+    if not is_loopback(re.sub(r":\d+$", "", host)):
+        raise ApiError(403, f"without {KEY_VARIABLE}, the Host must be localhost or a loopback address", "host_refused")
+    if origin is not None and origin != f"http://{host}":
+        raise ApiError(403, f"without {KEY_VARIABLE}, other web pages may not call the gateway", "origin_refused")
+    content_type = (exchange.header(b"content-type") or "").partition(";")[0].strip().lower()
+    if exchange.method == "POST" and content_type != "application/json":
+        raise ApiError(415, "send the body with `Content-Type: application/json`", "unsupported_media_type")

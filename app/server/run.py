@@ -1,0 +1,89 @@
+"""Start the gateway under uvicorn."""
+
+import gc
+import logging
+import os
+import socket
+from pathlib import Path
+
+import uvicorn
+from uvicorn.supervisors import Multiprocess
+
+from app.errors import log
+from app.gateway.gateway import Gateway
+from app.server.access import gateway_key
+from app.server.application import Application
+from config.errors import InputError
+from config.loading import load_settings
+from models.profile_file import load_profile
+
+# Longer than load balancers keep an idle connection, so that they never reuse one that is being closed.
+_KEEP_ALIVE_SECONDS = 75
+_DRAIN_SECONDS = 30
+
+
+class ApplicationFactory:
+    """Each worker builds its own application from this."""
+
+    def __init__(self, config: Path, host: str) -> None:
+        self._config = config
+        self._host = host
+
+    def gateway(self) -> Gateway:
+        settings = load_settings(self._config)
+        return Gateway(settings, load_profile(settings.profile))
+
+    def __call__(self, gateway: Gateway | None = None) -> Application:
+        _configure_logging()
+        application = Application(gateway or self.gateway(), gateway_key(self._host))
+        # What start-up built lives for good, so the collector need not walk it again and again.
+        gc.freeze()
+        gc.set_threshold(10_000)
+        return application
+
+
+def serve(config: Path, host: str, port: int, workers: int) -> None:
+    gateway_key(host)
+    factory = ApplicationFactory(config, host)
+    gateway = factory.gateway()
+    listener = _listen(host, port)
+
+    _configure_logging()
+    for name, deployment in gateway.planner.deployments.items():
+        price = deployment.price
+        log.info(
+            "%s: $%g in, $%g out per million tokens (%s)", name, price.input, price.output, deployment.price_source
+        )
+    log.info("serving on http://%s:%d/v1", f"[{host}]" if ":" in host else host, listener.getsockname()[1])
+
+    options = uvicorn.Config(
+        factory if workers > 1 else lambda: factory(gateway),
+        factory=True,
+        workers=workers,
+        ws="none",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        log_level="warning",
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+    )
+    if workers > 1:
+        Multiprocess(options, sockets=[listener]).run()
+    else:
+        uvicorn.Server(options).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
+        raise InputError(f"cannot listen on {host}:{port}: {reason}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _configure_logging() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    log.setLevel(logging.INFO)

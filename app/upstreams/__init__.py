@@ -1,0 +1,1 @@
+"""The configured models: their addresses, prices, failures and health."""

@@ -1,0 +1,111 @@
+"""Send a body to a model's endpoint. Nothing that the caller sent in its headers comes this way."""
+
+import urllib.request
+from collections.abc import AsyncIterator, Iterable
+from functools import cache
+from typing import Any
+
+import httpx
+import msgspec
+from httpx_aiohttp import AiohttpTransport
+
+from app.upstreams.failures import Fault, UpstreamFailure, classify
+from config.loading import read_key
+from config.settings import Limits, ModelSettings
+
+MAX_ANSWER_BYTES = 128 * 2**20
+_SHORTEST_SECRET = 6
+# Below the five seconds after which uvicorn, and so vLLM, closes an idle connection.
+_KEEPALIVE_SECONDS = 4
+
+
+class Endpoint:
+    def __init__(self, model: ModelSettings) -> None:
+        base = httpx.URL(model.base_url)
+        self.url = base.copy_with(path=base.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions")
+        self.proxy = _proxy_for(base)
+        self.secrets = [value for name, value in base.params.multi_items() if name != "api-version"]
+        self.secrets += [part.partition("=")[2] for part in base.query.decode().split("&") if "%" in part]
+        headers = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": "carrot-gateway"}
+        if model.api_key_env:
+            key = read_key(model.api_key_env, f"model {model.name!r}")
+            self.secrets.append(key)
+            headers["authorization"] = f"Bearer {key}"
+        self.headers = httpx.Headers(headers)
+
+
+class Upstreams:
+    """Calls httpx's transport directly: its client layer and its own pool cost more than the rest of a request."""
+
+    def __init__(self, models: Iterable[ModelSettings], limits: Limits) -> None:
+        self._endpoints = {model.name: Endpoint(model) for model in models}
+        secrets = {secret for endpoint in self._endpoints.values() for secret in endpoint.secrets}
+        self._secrets = sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
+        self._extensions = {"timeout": {"connect": limits.connect_seconds}}
+        pool = httpx.Limits(max_connections=None, keepalive_expiry=_KEEPALIVE_SECONDS)
+        self._transports = {
+            proxy: AiohttpTransport(limits=pool, proxy=httpx.Proxy(proxy) if proxy else None)
+            for proxy in {endpoint.proxy for endpoint in self._endpoints.values()}
+        }
+
+    async def post(self, model: str, body: bytes) -> httpx.Response:
+        """Return a successful response with its body unread; the caller closes it."""
+        endpoint = self._endpoints[model]
+        request = httpx.Request(
+            "POST", endpoint.url, headers=endpoint.headers, content=body, extensions=self._extensions
+        )
+        try:
+            response = await self._transports[endpoint.proxy].handle_async_request(request)
+        except Exception as error:
+            raise _broken_connection(error) from None
+        if response.status_code >= 300:
+            raise classify(response.status_code, await read_json(response), response.headers)
+        return response
+
+    def redact(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[redacted]")
+        return text
+
+    async def aclose(self) -> None:
+        for transport in self._transports.values():
+            await transport.aclose()
+
+
+async def chunks_of(response: httpx.Response) -> AsyncIterator[bytes]:
+    try:
+        assert isinstance(response.stream, httpx.AsyncByteStream)
+        async for chunk in response.aiter_bytes() if "content-encoding" in response.headers else response.stream:
+            yield chunk
+    except Exception as error:
+        raise _broken_connection(error) from None
+
+
+async def read_json(response: httpx.Response) -> Any:
+    """Read and close a response. What is not JSON comes back as text."""
+    content = bytearray()
+    try:
+        async for chunk in chunks_of(response):
+            content += chunk
+            if len(content) > MAX_ANSWER_BYTES:
+                raise UpstreamFailure(Fault.UNAVAILABLE, "its answer was too large")
+    finally:
+        await response.aclose()
+    try:
+        return msgspec.json.decode(content)
+    except (ValueError, RecursionError):
+        return content.decode(errors="replace")
+
+
+def _broken_connection(error: Exception) -> UpstreamFailure:
+    """The transport lets some of aiohttp's own errors through, and any of them may quote a URL that holds a key."""
+    fault = Fault.TIMEOUT if isinstance(error, httpx.TimeoutException) else Fault.UNAVAILABLE
+    return UpstreamFailure(fault, f"the connection failed ({type(error).__name__})")
+
+
+@cache
+def _proxy_for(url: httpx.URL) -> str | None:
+    if url.host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(url.host):
+        return None
+    proxy = urllib.request.getproxies().get(url.scheme)
+    return proxy if not proxy or "://" in proxy else f"http://{proxy}"

@@ -1,0 +1,52 @@
+"""Which upstreams to leave alone for now."""
+
+import time
+from collections import Counter
+
+from app.upstreams.deployment import Deployment
+from app.upstreams.failures import Fault, UpstreamFailure
+
+_FIRST_REST_SECONDS, _LONGEST_REST_SECONDS = 5, 60
+_NOT_THE_UPSTREAMS_FAULT = (Fault.BAD_REQUEST, Fault.UNSUPPORTED, Fault.CONTEXT_OVERFLOW)
+
+
+class Health:
+    """An upstream that asked for a pause gets one. One that merely failed becomes the last resort instead:
+    a single error must not lock out callers who have no other model."""
+
+    def __init__(self) -> None:
+        self._quota_rests: dict[str, float] = {}
+        self._shaky_until: dict[str, float] = {}
+        self._streaks: Counter[str] = Counter()
+
+    def rest_left(self, deployment: Deployment) -> float:
+        until = self._quota_rests.get(deployment.quota)
+        return max(0.0, until - time.monotonic()) if until else 0.0
+
+    def is_shaky(self, deployment: Deployment) -> bool:
+        until = self._shaky_until.get(deployment.name)
+        return until is not None and until > time.monotonic()
+
+    def succeeded(self, deployment: Deployment) -> None:
+        if self._streaks.pop(deployment.name, None):
+            self._shaky_until.pop(deployment.name, None)
+
+    def failed(self, deployment: Deployment, failure: UpstreamFailure) -> None:
+        if failure.fault in _NOT_THE_UPSTREAMS_FAULT:
+            return
+        # Requests that were in flight together count as one failure.
+        if not self.is_shaky(deployment) and not self.rest_left(deployment):
+            self._streaks[deployment.name] += 1
+        streak = min(max(self._streaks[deployment.name], 1), 10)
+        backoff = min(_FIRST_REST_SECONDS * 2 ** (streak - 1), _LONGEST_REST_SECONDS)
+        if failure.retry_after is not None:
+            self._rest(deployment, failure.retry_after)
+        elif failure.fault is Fault.OUT_OF_CREDIT:
+            self._rest(deployment, _LONGEST_REST_SECONDS)
+        elif failure.fault is Fault.RATE_LIMITED:
+            self._rest(deployment, backoff)
+        else:
+            self._shaky_until[deployment.name] = time.monotonic() + backoff
+
+    def _rest(self, deployment: Deployment, seconds: float) -> None:
+        self._quota_rests[deployment.quota] = time.monotonic() + max(seconds, self.rest_left(deployment))
