@@ -1,0 +1,7 @@
+"""Install everything that the tests need, and run them. Arguments go to pytest."""
+
+import sys
+
+from environment import become, install
+
+become(install("dev,demo,transformers", "torch==2.13.0") / "python", "-m", "pytest", *sys.argv[1:])
