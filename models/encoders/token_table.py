@@ -1,7 +1,8 @@
 """The static encoder's tokenizer and its table of one vector per token."""
 
 import string
-from functools import cache, lru_cache
+from array import array
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -19,22 +20,30 @@ _WORDS_KEPT = 2**16
 _LONGEST_KEPT_WORD = 48
 
 
+class _WordTokens(dict[bytes, bytes]):
+    """WordPiece never looks across a space, so a word's packed token ids can be looked up instead of found again."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._tokenizer = tokenizer
+
+    def __missing__(self, word: bytes) -> bytes:
+        packed = array("i", self._tokenizer.encode(word.decode(), add_special_tokens=False).ids).tobytes()
+        if len(self) >= _WORDS_KEPT:
+            self.clear()
+        if len(word) <= _LONGEST_KEPT_WORD:
+            self[word] = packed
+        return packed
+
+
 class TokenTable:
     def __init__(self, tensors: Tensors) -> None:
         self.tensors = tensors
         self.vectors = tensors["codes"] * tensors["scales"][:, None]
-        self._tokenizer = Tokenizer.from_str(unpack_text(tensors["tokenizer"]))
-        # WordPiece never looks across a space, so the tokens of a word can be looked up instead of found again.
-        self._common_word = lru_cache(_WORDS_KEPT)(self._word)
+        self._words = _WordTokens(Tokenizer.from_str(unpack_text(tensors["tokenizer"])))
 
     def tokenize(self, text: str) -> Integers:
         words = text.encode().translate(_FOLD_CASE_AND_DIGITS).split()
-        common, rare = self._common_word, self._word
-        packed = b"".join([common(word) if len(word) <= _LONGEST_KEPT_WORD else rare(word) for word in words])
-        return np.frombuffer(packed, np.int32)
-
-    def _word(self, word: bytes) -> bytes:
-        return np.array(self._tokenizer.encode(word.decode(), add_special_tokens=False).ids, np.int32).tobytes()
+        return np.frombuffer(b"".join(map(self._words.__getitem__, words)), np.intc)
 
 
 @cache

@@ -7,7 +7,7 @@ import numpy as np
 from models.arrays import Floats, logit, sigmoid
 
 _NEWTON_STEPS = 8
-_LINEAR_PENALTY = 15.0
+_LINEAR_PENALTY = 40.0
 _SCORE_PENALTY = 2.0
 _LENGTH_PENALTY = 10.0
 
