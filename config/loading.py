@@ -11,6 +11,8 @@ from pydantic import ValidationError
 from config.errors import InputError, describe_invalid
 from config.settings import Settings
 
+_SQLITE = "sqlite:///"
+
 
 class _UniqueKeyLoader(yaml.SafeLoader):
     """PyYAML keeps the last of two equal keys, so a forgotten dash would silently merge two models."""
@@ -42,9 +44,15 @@ def load_settings(path: Path) -> Settings:
         raise InputError(f"{path}: {describe_invalid(error)}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    if settings.profile:
-        return settings.model_copy(update={"profile": path.parent / settings.profile.expanduser()})
-    return settings
+    return _with_paths_from(path.parent, settings)
+
+
+def _with_paths_from(folder: Path, settings: Settings) -> Settings:
+    profile, url = settings.profile, settings.database_url
+    if url and url.startswith(_SQLITE) and (file := url.removeprefix(_SQLITE)) not in ("", ":memory:"):
+        url = f"{_SQLITE}{folder / Path(file).expanduser()}"
+    url = os.environ.get("CARROT_DATABASE_URL") or url
+    return settings.model_copy(update={"profile": profile and folder / profile.expanduser(), "database_url": url})
 
 
 def read_key(variable: str, owner: str) -> str:
@@ -59,4 +67,9 @@ def read_key(variable: str, owner: str) -> str:
 
 
 def state_folder() -> Path:
-    return Path(os.environ.get("CARROT_STATE_DIR") or user_state_path("carrot"))
+    folder = Path(os.environ.get("CARROT_STATE_DIR") or user_state_path("carrot"))
+    try:
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    except OSError as error:
+        raise InputError(f"cannot keep state in {folder}: {error.strerror}; set CARROT_STATE_DIR") from None
+    return folder

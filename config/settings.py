@@ -142,12 +142,33 @@ class Limits(Section):
     total_seconds: Seconds = 600
 
 
+class Learning(Section):
+    enabled: bool = True
+    explore_share: Annotated[Amount, Field(le=0.5)] = 0
+    shadow_share: Annotated[Amount, Field(le=1)] = 0
+    judge: str | None = None
+    rubric: str | None = None
+    daily_cap: Amount | None = None
+    retention_days: Annotated[Amount, Field(gt=0)] = 30
+    store_prompts: bool = False
+
+    @model_validator(mode="after")
+    def _check_spending(self) -> Self:
+        if (self.explore_share or self.shadow_share) and self.daily_cap is None:
+            raise ValueError("exploring and shadowing cost money, so set daily_cap in dollars")
+        if self.shadow_share and not self.judge:
+            raise ValueError("shadow_share needs a judge")
+        return self
+
+
 class Settings(Section):
     models: Annotated[list[ModelSettings], Field(min_length=1)]
     profile: Path | None = None
     cost_weight: CostWeight = DEFAULT_COST_WEIGHT
     aliases: dict[Name, str] = {}
     database_url: Annotated[str | None, Field(repr=False)] = None
+    observe: bool = False
+    learning: Learning = Learning()
     limits: Limits = Limits()
 
     @field_validator("aliases", mode="before")
@@ -161,6 +182,10 @@ class Settings(Section):
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"models: the name {name!r} is used twice")
+        if self.learning.judge and self.learning.judge not in names:
+            raise ValueError("learning.judge must name a configured model")
+        if self.observe and not self.learning.enabled:
+            raise ValueError("observe records requests, so it needs learning.enabled")
         for alias, target in self.aliases.items():
             if alias in names or is_auto(alias):
                 raise ValueError(

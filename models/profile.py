@@ -42,6 +42,8 @@ class Profile:
     description: Description
     predictor: Predictor
     reference: Reference
+    # What is learned from traffic belongs to the profile with this id.
+    id: str = ""
 
 
 def train_profile(

@@ -52,8 +52,10 @@ def load_profile(path: Path | None) -> Profile:
     if header.sha256 != _checksum(bytes(header.description), tensors):
         raise damaged
     description = msgspec.json.decode(header.description, type=Description)
+    # A later starter keeps its tiers and its encoder, so what was learned on this one carries over.
+    profile_id = "starter" if description.tiered else header.sha256[:16]
     predictor = load_predictor(description.method, under("predictor", tensors))
-    return Profile(description, predictor, Reference(**under("reference", tensors)))
+    return Profile(description, predictor, Reference(**under("reference", tensors)), profile_id)
 
 
 def _checksum(description: bytes, tensors: Tensors) -> str:

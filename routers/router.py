@@ -1,19 +1,23 @@
 """The decision that the server, `carrot route` and `carrot eval` share."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from models.arrays import Floats, Integers
+from models.learning.correction import Correction
 from models.predictors.interface import Prediction, Reference
 from models.profile import Profile
 from routers.eligibility import Demand, Exclusion, check_limits, exclusions
-from routers.pool import PoolModel, Projection, Rates, own_pool
+from routers.pool import MEASURED, PoolModel, Projection, Rates, own_pool
 from routers.rule import Dial, rank
 
+KNOWN_EVIDENCE = 0.5
+LEARNED = "learned from feedback"
 _DIALS_KEPT = 128
+_WIDEST_VECTOR = 160
 
 
 class Estimate(NamedTuple):
@@ -22,6 +26,10 @@ class Estimate(NamedTuple):
     quality: Floats
     output_tokens: Floats
     familiarity: float
+    # How much feedback stands behind each quality, from 0 to 1. None until there is any.
+    evidence: Floats | None = None
+    # What a refit needs to know of the prompt; see `Router.unpack_features`.
+    features: bytes | None = None
 
 
 class Candidate(NamedTuple):
@@ -29,6 +37,15 @@ class Candidate(NamedTuple):
     quality: float
     cost: float
     output_tokens: float
+    evidence: float
+
+    @property
+    def basis(self) -> str:
+        return LEARNED if self.evidence >= KNOWN_EVIDENCE else self.model.basis
+
+    @property
+    def assumed(self) -> bool:
+        return self.basis not in (MEASURED, LEARNED)
 
 
 class Decision(NamedTuple):
@@ -40,7 +57,9 @@ class Decision(NamedTuple):
 
 
 class Router:
-    def __init__(self, profile: Profile, pool: Sequence[PoolModel] | None = None) -> None:
+    def __init__(
+        self, profile: Profile, pool: Sequence[PoolModel] | None = None, correction: Correction | None = None
+    ) -> None:
         self.profile = profile
         self.pool = own_pool(profile.description) if pool is None else list(pool)
         self._project = Projection([model.placement for model in self.pool], profile.description.tiered)
@@ -48,16 +67,51 @@ class Router:
         self._flat_up_to = min((size for model in self.pool for size, _ in model.price.long_context), default=np.inf)
         reference = profile.reference
         self._reference = Reference(*self._project(reference.quality, reference.output_tokens), reference.input_tokens)
+        self._correction = correction
+        if correction and correction.reference:
+            self._reference = correction.reference
+        counts = correction.quality.counts.tolist() if correction and correction.quality else [0] * len(self.pool)
+        self.graded = {model.name: count for model, count in zip(self.pool, counts, strict=True)}
         # The dial spans the models that can take a request, so it stays useful under any restriction.
         self._dial_without = lru_cache(_DIALS_KEPT)(self._make_dial)
 
     def predict(self, questions: Sequence[str]) -> Prediction:
-        quality, output_tokens, familiarity = self.profile.predictor.predict(questions)
+        """The profile's own prediction for the pool, without what was learned from traffic."""
+        quality, output_tokens, familiarity, _ = self.profile.predictor.predict(questions)
         return Prediction(*self._project(quality, output_tokens), familiarity)
 
     def estimate(self, questions: Sequence[str]) -> list[Estimate]:
-        quality, output_tokens, familiarity = self.predict(questions)
-        return [Estimate(quality[row], output_tokens[row], known) for row, known in enumerate(familiarity.tolist())]
+        own = self.profile.predictor.predict(questions)
+        assert own.vectors is not None
+        vectors = own.vectors if own.vectors.shape[1] <= _WIDEST_VECTOR else own.vectors @ _sketch(own.vectors.shape[1])
+        features = np.concatenate([own.quality, np.log1p(own.output_tokens), vectors], axis=1).astype(np.float16)
+        quality, output_tokens = self._project(own.quality, own.output_tokens)
+        familiarity, evidence = own.familiarity, None
+        if self._correction:
+            quality, output_tokens, evidence, from_traffic = self._correction(vectors, quality, output_tokens)
+            familiarity = np.maximum(familiarity, from_traffic)
+        return [
+            Estimate(
+                quality[row],
+                output_tokens[row],
+                known,
+                None if evidence is None else evidence[row],
+                features[row].tobytes(),
+            )
+            for row, known in enumerate(familiarity.tolist())
+        ]
+
+    def unpack_features(self, features: Sequence[bytes]) -> tuple[Floats, Floats, Floats]:
+        """Return the prompts' vectors, and the profile's quality and output length for the pool.
+
+        Features are stored, so their layout is fixed: as float16, the predictor's quality for each of its columns,
+        its log output lengths, and the vector.
+        """
+        count = self.profile.reference.quality.shape[1]
+        width = len(features[0]) // 2 if features else 2 * count
+        rows = np.frombuffer(b"".join(features), np.float16).reshape(-1, width).astype(np.float32)
+        quality, log_lengths, vectors = np.hsplit(rows, [count, 2 * count])
+        return np.ascontiguousarray(vectors), *self._project(quality, np.expm1(log_lengths))
 
     def overall_record(self) -> Estimate:
         """What to expect of each model when nothing is known about the prompt."""
@@ -82,16 +136,14 @@ class Router:
         unit = dial.unit(demand.input_tokens, demand.output_limit, demand.choices)
         order = rank(estimate.quality, costs, dial.weight(cost_weight, estimate.familiarity), unit)
 
-        predicted = list(zip(self.pool, estimate.quality.tolist(), costs.tolist(), output_tokens.tolist(), strict=True))
-        candidates = []
-        for index in order.tolist():
-            model, quality, cost, _ = predicted[index]
-            if model.name in excluded:
-                continue
-            if exclusion := check_limits(quality, cost, demand):
-                excluded[model.name] = exclusion
-            else:
-                candidates.append(Candidate._make(predicted[index]))
+        evidence = [0.0] * len(costs) if estimate.evidence is None else estimate.evidence.tolist()
+        columns = (self.pool, estimate.quality.tolist(), costs.tolist(), output_tokens.tolist(), evidence)
+        predicted = list(map(Candidate._make, zip(*columns, strict=True)))
+        candidates = [predicted[index] for index in order.tolist() if self.pool[index].name not in excluded]
+        if demand.max_cost is not None or demand.min_quality is not None:
+            limits = {each.model.name: check_limits(each.quality, each.cost, demand) for each in candidates}
+            excluded |= {name: exclusion for name, exclusion in limits.items() if exclusion}
+            candidates = [each for each in candidates if each.model.name not in excluded]
         return Decision(candidates, excluded, cost_weight, estimate.familiarity)
 
     def costs(self, input_tokens: Floats, output_tokens: Floats) -> Floats:
@@ -112,3 +164,10 @@ class Router:
             float(self._rates.input[kept].mean()),
             float(self._rates.output[kept].mean()),
         )
+
+
+@cache
+def _sketch(width: int) -> Floats:
+    """A fixed random projection, which keeps distances and makes wide embeddings cheap to store and to fit on."""
+    # NumPy promises that RandomState's stream never changes, and stored vectors depend on it.
+    return (np.random.RandomState(0).normal(size=(width, _WIDEST_VECTOR)) / np.sqrt(_WIDEST_VECTOR)).astype(np.float32)

@@ -6,9 +6,10 @@ from hypothesis import settings
 
 from config.settings import Settings
 from models.profile import train_profile
-from models.profile_file import save_profile
+from models.profile_file import load_profile, save_profile
 from tests.support.data import PRICES, made_up_outcomes
 from tests.support.gateway import ThreadedGateway
+from tests.support.postgres import Postgres
 from tests.support.upstream import FakeUpstream
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
@@ -24,15 +25,15 @@ def _own_environment(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def profile():
-    return train_profile(made_up_outcomes())
+def profile_path(tmp_path_factory):
+    path = tmp_path_factory.mktemp("profile") / "team.profile"
+    save_profile(train_profile(made_up_outcomes()), path)
+    return path
 
 
 @pytest.fixture(scope="session")
-def profile_path(profile, tmp_path_factory):
-    path = tmp_path_factory.mktemp("profile") / "team.profile"
-    save_profile(profile, path)
-    return path
+def profile(profile_path):
+    return load_profile(profile_path)
 
 
 @pytest.fixture(scope="session")
@@ -46,6 +47,20 @@ def _upstream():
 def upstream(_upstream):
     _upstream.reset()
     return _upstream
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = Postgres()
+    yield server
+    server.close()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path / 'carrot.db'}"
+    return request.getfixturevalue("postgres").new_database()
 
 
 @pytest.fixture

@@ -15,8 +15,14 @@ class Answer:
         self.model = model
         self.call_ids: list[str] = []
         self.output: list[str] = []
+        self._content: list[str] = []
         self.reported_usage: Any = None
         self._estimated_input = estimated_input
+
+    @property
+    def text(self) -> str:
+        """The visible answer, without reasoning or tool calls."""
+        return "".join(self._content)
 
     def usage(self) -> Usage:
         return read_usage(self.reported_usage, self._estimated_input, self.output)
@@ -43,6 +49,8 @@ class Answer:
         for field in _TEXT_FIELDS:
             if (text := message.get(field)) and isinstance(text, str):
                 self.output.append(text)
+                if field in ("content", "refusal"):
+                    self._content.append(text)
         for call in calls:
             if not isinstance(call, dict) or not isinstance(function := call.get("function") or {}, dict):
                 raise malformed()

@@ -1,5 +1,6 @@
 """The commands and their options. Each imports what it needs when it runs, so that --help is instant."""
 
+import math
 import os
 import sys
 from pathlib import Path
@@ -140,6 +141,131 @@ def evaluate(
     evaluate(
         open_data(data, prices, allow_pickle, models, sample), data.resolve().stem, methods, options, report, as_json
     )
+
+
+Grader = Annotated[str | None, typer.Option(metavar="NAME", help="exact, numeric, choice or judge.")]
+Judge = Annotated[str | None, typer.Option(metavar="MODEL", help="The configured model that judges.")]
+Rubric = Annotated[str | None, typer.Option(metavar="TEXT", help="What the judge looks for where there is no answer.")]
+MaxSpend = Annotated[float, typer.Option(metavar="DOLLARS", help="The most that all runs into this folder may cost.")]
+AnswerLimit = Annotated[int, typer.Option("--max-tokens", min=1, help="The most output tokens of one answer.")]
+Concurrency = Annotated[int, typer.Option(min=1, max=256, help="Calls at once for each model.")]
+PerMinute = Annotated[int | None, typer.Option(min=1, metavar="N", help="The most calls a minute to each model.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Accept the estimate without a cap.")]
+
+
+@cli.command()
+def collect(
+    prompts: Annotated[Path, typer.Argument(metavar="PROMPTS", help="A table of prompt or messages, and answer.")],
+    out: Annotated[Path, typer.Option(metavar="DATA", help="The folder to write, or to resume in.")],
+    config: Config = DEFAULT_CONFIG,
+    models: Models = None,
+    grader: Grader = None,
+    judge: Judge = None,
+    rubric: Rubric = None,
+    max_spend: MaxSpend = math.inf,
+    max_tokens: AnswerLimit = 4096,
+    concurrency: Concurrency = 4,
+    requests_per_minute: PerMinute = None,
+    yes: Yes = False,
+) -> None:
+    """Run prompts on the configured models, and grade the answers."""
+    from app.cli.collecting import collect
+    from app.collect.collection import Terms
+
+    terms = Terms(max_spend, max_tokens, concurrency, requests_per_minute, rubric=rubric)
+    collect(prompts, out, config, models, grader, judge, terms, yes)
+
+
+@cli.command()
+def add_model(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A configured model.")],
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A folder from `carrot collect`.")],
+    out: Annotated[Path, typer.Option(metavar="PROFILE", help="The file to write.")],
+    config: Config = DEFAULT_CONFIG,
+    count: Annotated[int, typer.Option(min=1, help="Prompts to run.")] = 200,
+    grader: Grader = None,
+    judge: Judge = None,
+    rubric: Rubric = None,
+    max_spend: MaxSpend = math.inf,
+    max_tokens: AnswerLimit = 4096,
+    concurrency: Concurrency = 4,
+    requests_per_minute: PerMinute = None,
+    yes: Yes = False,
+) -> None:
+    """Try a new model on a few well-chosen prompts, and write a profile with it."""
+    from app.cli.collecting import add_model
+    from app.collect.collection import Terms
+
+    terms = Terms(max_spend, max_tokens, concurrency, requests_per_minute, rubric=rubric)
+    add_model(name, data, out, config, count, grader, judge, terms, yes)
+
+
+learning_cli = typer.Typer(help="See and steer what is learned from traffic.", rich_markup_mode=None)
+keys_cli = typer.Typer(help="Give each caller a key of its own.", rich_markup_mode=None)
+cli.add_typer(learning_cli, name="learning")
+cli.add_typer(keys_cli, name="keys")
+KeyName = Annotated[str, typer.Argument(metavar="NAME")]
+
+
+@learning_cli.command()
+def status(config: Config = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+    """Show what is known of each model, and what observe mode saw."""
+    from app.cli.learning import status
+
+    status(config, as_json)
+
+
+@learning_cli.command()
+def rollback(version: Annotated[int | None, typer.Argument()] = None, config: Config = DEFAULT_CONFIG) -> None:
+    """Go back by one version, or to VERSION (0 is the profile as trained), and pause refits."""
+    from app.cli.learning import roll_back
+
+    roll_back(config, version)
+
+
+@learning_cli.command()
+def resume(config: Config = DEFAULT_CONFIG) -> None:
+    """Let refits go on after a rollback."""
+    from app.cli.learning import resume
+
+    resume(config)
+
+
+@learning_cli.command()
+def forget(name: KeyName, config: Config = DEFAULT_CONFIG) -> None:
+    """Delete all that is stored of one key's requests."""
+    from app.cli.learning import forget
+
+    forget(config, name)
+
+
+@keys_cli.command()
+def create(
+    name: KeyName,
+    config: Config = DEFAULT_CONFIG,
+    trusted: Annotated[bool, typer.Option("--trusted", help="Let its feedback shape everyone's routing.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Make a key, and print it once."""
+    from app.cli.keys import create
+
+    create(config, name, trusted, as_json)
+
+
+@keys_cli.command("list")
+def list_keys(config: Config = DEFAULT_CONFIG) -> None:
+    """List the keys."""
+    from app.cli.keys import show
+
+    show(config)
+
+
+@keys_cli.command()
+def revoke(name: KeyName, config: Config = DEFAULT_CONFIG) -> None:
+    """Refuse a key from now on."""
+    from app.cli.keys import revoke
+
+    revoke(config, name)
 
 
 def main() -> None:

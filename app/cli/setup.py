@@ -5,13 +5,10 @@ import os
 import time
 from pathlib import Path
 
-import msgspec
-
-from app.chat.answer import Answer
-from app.chat.outgoing import outgoing_body
 from app.chat.request import parse_chat
 from app.cli.terminal import print_table
-from app.upstreams.client import Upstreams, read_json
+from app.upstreams.asking import ask
+from app.upstreams.client import Upstreams
 from app.upstreams.deployment import Deployment, build_router, resolve_deployments
 from app.upstreams.failures import UpstreamFailure
 from config.capabilities import capability_table
@@ -71,11 +68,7 @@ async def _probe(upstreams: Upstreams, deployment: Deployment) -> bool:
     request = parse_chat({"model": name, "messages": [{"role": "user", "content": "Say OK."}], "max_tokens": 16})
     started = time.monotonic()
     try:
-        async with asyncio.timeout(_PROBE_SECONDS):
-            response = await upstreams.post(name, msgspec.json.encode(outgoing_body(request, deployment)[0]))
-            Answer(name, request.demand.input_tokens).read_completion(await read_json(response))
-    except TimeoutError:
-        print(f"{name}: FAILED, no answer in {_PROBE_SECONDS} s")
+        await ask(upstreams, deployment, request, _PROBE_SECONDS)
     except UpstreamFailure as failure:
         print(f"{name}: FAILED, {' '.join(upstreams.redact(failure.message).split())[:300]}")
     else:

@@ -1,7 +1,7 @@
 """Tables and progress. Names from users' files are shown as they are, never read as markup."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich import box
@@ -35,13 +35,13 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 @contextmanager
-def showing_progress(title: str) -> Iterator[Progress]:
+def showing_progress(title: str, note: Callable[[], str] = str) -> Iterator[Progress]:
     """A bar on a terminal, and a line now and then in a log."""
     console = _console(stderr=True)
     if console.is_terminal:
         with Bars(console=console, transient=True) as bars:
             task = bars.add_task(title, total=1)
-            yield lambda share: bars.update(task, completed=share)
+            yield lambda share: bars.update(task, completed=share, description=f"{title} {note()}")
         return
     logged = time.monotonic()
 
@@ -49,7 +49,7 @@ def showing_progress(title: str) -> Iterator[Progress]:
         nonlocal logged
         if time.monotonic() - logged > _LOG_EVERY_SECONDS:
             logged = time.monotonic()
-            console.print(f"{title}: {share:.0%}")
+            console.print(f"{title}: {share:.0%} {note()}")
 
     console.print(f"{title}...")
     yield log

@@ -16,7 +16,7 @@ class Estimator:
     A slow one runs in a thread, for those that arrived while it was busy."""
 
     def __init__(self, router: Router) -> None:
-        self._router = router
+        self.router = router
         self._waiting: _Waiting = []
         self._worker: asyncio.Task[None] | None = None
         self.slow = router.profile.predictor.slow
@@ -48,7 +48,7 @@ class Estimator:
 
     def _predict(self, batch: _Waiting) -> list[Estimate] | None:
         try:
-            return self._router.estimate([question for question, _ in batch])
+            return self.router.estimate([question for question, _ in batch])
         except Exception as error:  # a request is still worth answering without its prediction
             log_bug("prediction failed", error)
             return None

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from routers.pool import MEASURED
 from routers.router import Decision
 
 
@@ -16,8 +15,9 @@ def explain(decision: Decision, model: str | None, reason: str) -> dict[str, Any
                 "quality": round(candidate.quality, 5),
                 "cost": float(f"{candidate.cost:.6g}"),
                 "output_tokens": round(candidate.output_tokens, 1),
-                "assumed": candidate.model.basis != MEASURED,
-                "basis": candidate.model.basis,
+                "assumed": candidate.assumed,
+                "basis": candidate.basis,
+                "evidence": round(candidate.evidence, 2),
             }
             for candidate in decision.candidates
         ],

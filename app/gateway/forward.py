@@ -22,10 +22,9 @@ from app.upstreams.client import Upstreams, chunks_of, read_json
 from app.upstreams.failures import Fault, UpstreamFailure
 from app.upstreams.health import Health
 from config.settings import Limits
-from routers.pool import MEASURED
 
 
-class Caller(Protocol):
+class Recipient(Protocol):
     """Where an answer goes. `headers` are sent with its first bytes."""
 
     headers: dict[str, str]
@@ -42,7 +41,7 @@ class Forwarding:
         self,
         request: ChatRequest,
         record: Record,
-        caller: Caller,
+        caller: Recipient,
         upstreams: Upstreams,
         health: Health,
         pins: ToolCallPins,
@@ -60,17 +59,17 @@ class Forwarding:
         self._failures: list[tuple[Option, UpstreamFailure]] = []
         self._output_began = False
 
-    async def run(self) -> None:
+    async def run(self) -> Answer:
         """Raise ApiError when no model answers."""
         if not self._request.stream:
             return await self._try_options()
         keep_alive = self._loop.create_task(self._keep_alive())
         try:
-            await self._try_options()
+            return await self._try_options()
         finally:
             keep_alive.cancel()
 
-    async def _try_options(self) -> None:
+    async def _try_options(self) -> Answer:
         plan = self._record.plan
         for option in self._usable_options():
             try:
@@ -106,7 +105,7 @@ class Forwarding:
                 too_small = max(too_small, chosen.deployment.traits.context_window or 0)
                 untried.sort(key=lambda option: option.deployment.traits.context_window is None)
 
-    async def _attempt(self, option: Option) -> None:
+    async def _attempt(self, option: Option) -> Answer:
         deployment = option.deployment
         body, changes = outgoing_body(self._request, deployment)
         attempt = Attempt(deployment.name)
@@ -143,6 +142,7 @@ class Forwarding:
         else:
             self._caller.headers["x-carrot-cost"] = _dollars(self._record.cost)
             await self._caller.send_json(200, last_bytes)
+        return answer
 
     async def _relay_stream(self, response: httpx.Response, answer: Answer, timeout: asyncio.Timeout) -> bytes:
         """Relay chunks as they come, and return the closing events."""
@@ -204,8 +204,11 @@ class Forwarding:
         if predicted := option.prediction:
             headers["x-carrot-predicted-quality"] = f"{predicted.quality:.4f}"
             headers["x-carrot-predicted-cost"] = _dollars(predicted.cost)
-            if predicted.model.basis != MEASURED:
+            if predicted.assumed:
                 headers["x-carrot-prediction"] = "assumed"
+        if would_choose := self._record.plan.would_choose:
+            headers["x-carrot-would-choose"] = would_choose.model.name
+            headers["x-carrot-would-cost"] = _dollars(would_choose.cost)
         if changes:
             headers["x-carrot-adjusted"] = ", ".join(changes)
         if self._failures:

@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from app.chat.request import ChatRequest, text_of
-from config.errors import InputError
 
 _SLOTS = 2**20
 _MODEL_BITS = 24
@@ -24,13 +23,9 @@ class ToolCallPins:
     """
 
     def __init__(self, folder: Path) -> None:
-        try:
-            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            with os.fdopen(os.open(folder / "tool-calls.v1", os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
-                file.truncate(_SLOTS * 8)
-                self._slots = memoryview(mmap.mmap(file.fileno(), 0)).cast("Q")
-        except OSError as error:
-            raise InputError(f"cannot keep state in {folder}: {error.strerror}; set CARROT_STATE_DIR") from None
+        with os.fdopen(os.open(folder / "tool-calls.v1", os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
+            file.truncate(_SLOTS * 8)
+            self._slots = memoryview(mmap.mmap(file.fileno(), 0)).cast("Q")
 
     def remember(self, request: ChatRequest, call_ids: Iterable[str], model: str) -> None:
         for call_id in call_ids:

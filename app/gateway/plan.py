@@ -1,6 +1,7 @@
 """Decide which models a request goes to, and in what order."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -8,14 +9,17 @@ from app.chat.request import ChatRequest, read_weight
 from app.errors import ApiError, invalid
 from app.gateway.estimator import Estimator
 from app.gateway.pins import ToolCallPins
+from app.storage.keys import OPERATOR
 from app.upstreams.deployment import Deployment, build_router, resolve_deployments
 from config.settings import AUTO, Settings, is_auto
+from models.learning.correction import Correction
 from models.profile import Profile
 from routers.eligibility import CONTEXT_LENGTH_EXCEEDED, RESTRICTED, Exclusion, check_limits, check_window
-from routers.router import Candidate, Decision
+from routers.router import Candidate, Decision, Router
 
 # Why the first option is first.
-RANKED, NAMED, TOOL_LOOP, PREDICTION_FAILED = "ranked", "named", "tool_loop", "prediction_failed"
+RANKED, NAMED, EXPLORED = "ranked", "named", "explored"
+TOOL_LOOP, PREDICTION_FAILED = "tool_loop", "prediction_failed"
 
 
 class Option(NamedTuple):
@@ -29,43 +33,63 @@ class Plan:
     options: list[Option]
     reason: str
     decision: Decision
+    features: bytes | None = None
+    # Graded answers behind each model's prediction.
+    graded: Mapping[str, float] = field(default_factory=dict)
+    # The chance that the first option was put first.
+    probability: float = 1.0
+    # The day and the dollars that an exploration has reserved.
+    hold: tuple[str, float] | None = None
+    # In observe mode, where a named request would have gone.
+    would_choose: Candidate | None = None
 
 
 class Planner:
-    def __init__(self, settings: Settings, profile: Profile, pins: ToolCallPins | None) -> None:
+    """Never changed once built: new prices or a refit make a new one, and requests under way keep the old."""
+
+    def __init__(
+        self, settings: Settings, profile: Profile, pins: ToolCallPins, corrections: dict[str, Correction]
+    ) -> None:
         self.settings = settings
+        self.corrections = corrections
         self.deployments = resolve_deployments(settings, profile.description)
         self.router = build_router(self.deployments, profile)
-        self._estimator = Estimator(self.router)
+        self._estimators = {OPERATOR: Estimator(self.router)} | {
+            caller: Estimator(Router(profile, self.router.pool, correction))
+            for caller, correction in corrections.items()
+        }
         self._pins = pins
 
-    async def plan(self, request: ChatRequest, header_weight: str | None) -> Plan:
+    async def plan(self, request: ChatRequest, header_weight: str | None, caller: str) -> Plan:
         """The plan has no options when no model can take the request; `refusal` then says why."""
         target = self._resolve(request.model)
         weight = self._weight(request, header_weight, target)
         if unknown := request.demand.allowed and sorted(request.demand.allowed - self.deployments.keys()):
             raise invalid("routing.models", f"there is no model {unknown[0][:100]!r}")
+        estimator = self._estimators.get(caller) or self._estimators[OPERATOR]
         if not is_auto(target):
-            return await self._plan_named(request, self.deployments[target], weight)
+            return await self._plan_named(request, self.deployments[target], weight, estimator)
 
-        estimate = await self._estimator.estimate(request.demand.question)
-        decision = self.router.decide(request.demand, estimate or self.router.overall_record(), weight)
+        router, estimate = estimator.router, await estimator.estimate(request.demand.question)
+        decision = router.decide(request.demand, estimate or router.overall_record(), weight)
         options = [Option(self.deployments[candidate.model.name], candidate) for candidate in decision.candidates]
-        if request.answered_calls and self._pins:
-            maker = self._pins.maker(request, (option.deployment.name for option in options))
-            if maker:
-                return Plan(sorted(options, key=lambda option: option.deployment.name != maker), TOOL_LOOP, decision)
-        return Plan(options, RANKED if estimate else PREDICTION_FAILED, decision)
+        reason = RANKED if estimate else PREDICTION_FAILED
+        if request.answered_calls and (maker := self._pins.maker(request, (o.deployment.name for o in options))):
+            options.sort(key=lambda option: option.deployment.name != maker)
+            reason = TOOL_LOOP
+        return Plan(options, reason, decision, estimate.features if estimate else None, router.graded)
 
-    async def _plan_named(self, request: ChatRequest, deployment: Deployment, weight: float) -> Plan:
+    async def _plan_named(
+        self, request: ChatRequest, deployment: Deployment, weight: float, estimator: Estimator
+    ) -> Plan:
         """The caller chose, so the upstream judges what it can take. Only the caller's own limits apply here."""
-        demand, name = request.demand, deployment.name
+        demand, name, router = request.demand, deployment.name, estimator.router
         limited = demand.max_cost is not None or demand.min_quality is not None
         estimate = None
-        if deployment.settings.routed and (limited or not self._estimator.slow):
-            estimate = await self._estimator.estimate(demand.question)
+        if self.settings.observe or (deployment.settings.routed and (limited or not estimator.slow)):
+            estimate = await estimator.estimate(demand.question)
         unrestricted = replace(demand, needs=(), allowed=None, max_cost=None, min_quality=None)
-        decision = self.router.decide(unrestricted, estimate or self.router.overall_record(), weight)
+        decision = router.decide(unrestricted, estimate or router.overall_record(), weight)
         prediction = next((c for c in decision.candidates if c.model.name == name), None) if estimate else None
 
         exclusion = check_window(deployment.traits, demand) if deployment.traits.truncates_silently else None
@@ -76,7 +100,10 @@ class Planner:
             exclusion = check_limits(prediction.quality, prediction.cost, demand) if prediction else unknown
         if exclusion:
             return Plan([], NAMED, decision._replace(candidates=[], excluded={name: exclusion}))
-        return Plan([Option(deployment, prediction)], NAMED, decision)
+        plan = Plan([Option(deployment, prediction)], NAMED, decision, estimate.features if estimate else None)
+        if self.settings.observe and estimate:
+            plan.would_choose = next(iter(router.decide(demand, estimate, weight).candidates), None)
+        return plan
 
     def _resolve(self, name: str) -> str:
         if name in self.deployments or is_auto(name):

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass, field
 
 from app.gateway.plan import Plan
+from app.storage.answers import id_at
 from models.prices import Usage
 
 ANSWERED, CANCELLED = "answered", "cancelled"
@@ -23,8 +24,8 @@ class Attempt:
 @dataclass(slots=True)
 class Record:
     plan: Plan
-    id: str = field(default_factory=lambda: f"req_{os.urandom(12).hex()}")
-    started: float = field(default_factory=time.time)
+    caller: str
+    id: str = field(default_factory=lambda: id_at(time.time()) + os.urandom(10).hex())
     attempts: list[Attempt] = field(default_factory=list)
 
     @property

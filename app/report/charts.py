@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle
 
 import numpy as np
 
+from models.arrays import Floats
 from routers.evaluation.metrics import Curve, upper_hull
 from routers.evaluation.summary import Evaluation, MethodSummary
 
@@ -119,6 +120,18 @@ def calibration_chart(method: MethodSummary) -> Chart:
     for each in bins:
         title = f"predicted {each.predicted:.2f}, observed {each.observed:.2f}, {each.outcomes:,} outcomes"
         chart.dots.append(Dot(chart.x.place(each.predicted), chart.y.place(each.observed), title, colour=_COLOURS[0]))
+    return chart
+
+
+def line_chart(title: str, x_title: str, xs: Floats, lines: Mapping[str, Floats]) -> Chart:
+    values = np.concatenate(list(lines.values()))
+    last = float(xs[max(map(len, lines.values())) - 1])
+    x_axis = _linear_axis(x_title, 0, last, LEFT, RIGHT)
+    chart = Chart(
+        title, x_axis, _linear_axis(title, 0.98 * float(values.min()), 1.02 * float(values.max()), BOTTOM, TOP)
+    )
+    for (name, ys), colour in zip(lines.items(), cycle(_COLOURS), strict=False):
+        chart.draw(name, colour, xs[: len(ys)], ys)
     return chart
 
 

@@ -4,19 +4,21 @@ import hmac
 import ipaddress
 import os
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 
 from app.errors import ApiError
 from app.server.exchange import Exchange
+from app.storage.keys import OPERATOR, Key, hash_key
 from config.errors import InputError
 
 KEY_VARIABLE = "CARROT_API_KEY"
-_PROBES = ("/healthz", "/readyz")
+PROBES = ("/healthz", "/readyz")
 
 
-def gateway_key(host: str) -> str | None:
+def gateway_key(host: str, has_stored_keys: bool) -> str | None:
     key = os.environ.get(KEY_VARIABLE, "").strip()
-    if not key and not is_loopback(host):
+    if not (key or has_stored_keys or is_loopback(host)):
         raise InputError(f"serving on {host} lets others spend your money: set {KEY_VARIABLE} to a long random key")
     return key or None
 
@@ -29,16 +31,20 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-def check_access(exchange: Exchange, key: str | None) -> None:
-    if exchange.path in _PROBES:
-        return
-    if key is None:
+def identify(exchange: Exchange, operator_key: str | None, keys: Mapping[str, Key]) -> str:
+    """Return the caller's name. Revoked keys count too: revoking the last one must not open the gateway to all."""
+    if operator_key is None and not keys:
         _refuse_web_pages(exchange)
-        return
-    scheme, _, offered = (exchange.header(b"authorization") or "").partition(" ")
-    if scheme.lower() != "bearer" or not hmac.compare_digest(offered.strip().encode("latin-1"), key.encode()):
-        message = "send the gateway's key as `Authorization: Bearer KEY`"
-        raise ApiError(401, message, "invalid_api_key", headers={"www-authenticate": "Bearer"})
+        return OPERATOR
+    scheme, _, text = (exchange.header(b"authorization") or "").partition(" ")
+    if scheme.lower() == "bearer":
+        offered = text.strip().encode("latin-1")
+        if operator_key and hmac.compare_digest(offered, operator_key.encode()):
+            return OPERATOR
+        if (key := keys.get(hash_key(offered))) and not key.revoked:
+            return key.name
+    message = "send a key of this gateway as `Authorization: Bearer KEY`"
+    raise ApiError(401, message, "invalid_api_key", headers={"www-authenticate": "Bearer"})
 
 
 def _refuse_web_pages(exchange: Exchange) -> None:

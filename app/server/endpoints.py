@@ -1,4 +1,4 @@
-"""The endpoints that carry no prompt."""
+"""The endpoints that only report."""
 
 from typing import Any
 

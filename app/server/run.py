@@ -35,7 +35,8 @@ class ApplicationFactory:
 
     def __call__(self, gateway: Gateway | None = None) -> Application:
         _configure_logging()
-        application = Application(gateway or self.gateway(), gateway_key(self._host))
+        gateway = gateway or self.gateway()
+        application = Application(gateway, gateway_key(self._host, bool(gateway.keys)))
         # What start-up built lives for good, so the collector need not walk it again and again.
         gc.freeze()
         gc.set_threshold(10_000)
@@ -43,9 +44,9 @@ class ApplicationFactory:
 
 
 def serve(config: Path, host: str, port: int, workers: int) -> None:
-    gateway_key(host)
     factory = ApplicationFactory(config, host)
     gateway = factory.gateway()
+    gateway_key(host, bool(gateway.keys))
     listener = _listen(host, port)
 
     _configure_logging()

@@ -129,9 +129,10 @@ def compare(gateways: list[Contender], prompts: list[str], rounds: int, seconds:
                 rate, median, cpu = (
                     statistics.median(t[key] for t in turns) for key in ("rate", "median_ms", "cpu_ms")
                 )
+                ratio = f"{ours / rate:.2f}" if rate > 0 else "failed"
                 print(
                     f"| {load.title} | {gateway.name} | {rate:,.0f} ({min(rates):,.0f} to {max(rates):,.0f}) "
-                    f"| {f'{ours / rate:.2f}' if rate > 0 else 'failed'} | {median:.2f} | {cpu:.2f} | {sum(t['errors'] for t in turns)} "
+                    f"| {ratio} | {median:.2f} | {cpu:.2f} | {sum(t['errors'] for t in turns)} "
                     f"| {process.memory_info().rss / 1e6:.0f} |",
                     flush=True,
                 )

@@ -156,7 +156,17 @@ _STANDARD_COLUMNS = {
     name.replace("_", ""): name
     for name in (
         *("prompt_id", "prompt", "task", "model", "score", "input_tokens", "output_tokens"),
-        *("input_per_mtok", "output_per_mtok", "eval_name"),
+        *(
+            "input_per_mtok",
+            "output_per_mtok",
+            "eval_name",
+            "messages",
+            "answer",
+            "gold_answer",
+            "golden_answer",
+            "gold",
+            "grader",
+        ),
     )
 }
 
@@ -234,5 +244,7 @@ def _find_header(path: Path, text: io.StringIO, required: set[str]) -> tuple[int
             if merit > best:
                 best, found = merit, (number, separator)
     if found is None:
-        raise InputError(f"{path} has no header row with the columns {', '.join(sorted(required))}")
+        raise InputError(
+            f"{path} has no header row with the columns {', '.join(sorted(required)) or 'prompt or messages'}"
+        )
     return found

@@ -63,35 +63,39 @@ class Blend:
 
     def predict(self, texts: Sequence[str]) -> Prediction:
         batches = [self._predict_questions(texts[start : start + _BATCH]) for start in range(0, len(texts), _BATCH)]
-        outcomes, known = batches[0] if len(batches) == 1 else map(np.concatenate, zip(*batches, strict=True))
+        outcomes, known, positions = (
+            batches[0] if len(batches) == 1 else map(np.concatenate, zip(*batches, strict=True))
+        )
         overall = self._weights.mean_outcomes
         outcomes = overall + known[:, None] * (outcomes - overall)
         count = len(overall) // 2
-        return Prediction(outcomes[:, :count], outcomes[:, count:], known)
+        return Prediction(outcomes[:, :count], outcomes[:, count:], known, positions)
 
-    def _predict_questions(self, texts: Sequence[str]) -> tuple[Floats, Floats]:
+    def _predict_questions(self, texts: Sequence[str]) -> tuple[Floats, Floats, Floats]:
         """A long or unfamiliar prompt may be a familiar question behind context, so its endings are tried too."""
-        outcomes, distances = self._predict_whole(texts)
+        outcomes, distances, positions = self._predict_whole(texts)
         for row, (text, distance) in enumerate(zip(texts, distances.tolist(), strict=True)):
             doubtful = distance > self._neighbours.familiar_distance or len(text) > WINDOW_CHARACTERS
             if doubtful and (tails := endings(text, int(self._weights.short_prompt[0]))):
-                tail_outcomes, tail_distances = self._predict_whole(tails)
+                tail_outcomes, tail_distances, tail_positions = self._predict_whole(tails)
                 near_enough = tail_distances.min() + _LONGER_READING_MARGIN
                 if distance > near_enough:
                     longest = (tail_distances <= near_enough).argmax()
                     outcomes[row], distances[row] = tail_outcomes[longest], tail_distances[longest]
-        return outcomes, familiarity(distances, self._neighbours.familiar_distance)
+                    positions[row] = tail_positions[longest]
+        return outcomes, familiarity(distances, self._neighbours.familiar_distance), positions
 
-    def _predict_whole(self, texts: Sequence[str]) -> tuple[Floats, Floats]:
+    def _predict_whole(self, texts: Sequence[str]) -> tuple[Floats, Floats, Floats]:
         weights = self._weights
         encoding = self._encoder.encode(texts)
-        distances, groups = self._neighbours.search(encoding.position())
+        positions = encoding.position()
+        distances, groups = self._neighbours.search(positions)
         from_neighbours = closeness(distances, groups).times(self._by_neighbour)
         count = len(weights.factor_offsets)
         factors = encoding.terms.times(self._term_factors) + encoding.dense() @ weights.dense
         factors += from_neighbours[:, :count] + weights.factor_offsets
         outcomes = read_out(factors, from_neighbours[:, count:], weights.heads, weights.longest_outputs)
-        return outcomes, distances[:, 0]
+        return outcomes, distances[:, 0], positions
 
     def tensors(self) -> Tensors:
         return (

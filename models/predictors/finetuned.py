@@ -82,7 +82,7 @@ class FineTuned:
         scores, lengths = np.split(self._means, 2)
         known = familiarity(self._neighbours.search(unit_rows(vectors))[0][:, 0], self._neighbours.familiar_distance)
         quality = scores + known[:, None] * (sigmoid(logits) - scores)
-        return Prediction(quality, lengths * (1 + known[:, None] * np.expm1(log_ratios)), known)
+        return Prediction(quality, lengths * (1 + known[:, None] * np.expm1(log_ratios)), known, unit_rows(vectors))
 
     def tensors(self) -> Tensors:
         own: Tensors = {"head": self._head, "means": self._means, "max_tokens": np.array([self._encoder.max_tokens])}
@@ -108,7 +108,7 @@ def fit(outcomes: Outcomes, options: TrainingOptions, progress: Progress) -> Fit
     vectors = encoder.embed([outcomes.prompts[row] for row in rows])
     weights = torch.cat([head.weight.T, head.bias[None]]).detach().cpu().numpy()
     predictor = FineTuned(encoder, weights, np.append(mean_scores, mean_lengths), Neighbours.fit(unit_rows(vectors)))
-    quality, output_tokens, _ = predictor.read_out(vectors)
+    quality, output_tokens, *_ = predictor.read_out(vectors)
     return Fit(predictor, Reference(quality, output_tokens, outcomes.prompt_tokens[rows]))
 
 

@@ -29,6 +29,8 @@ class Prediction(NamedTuple):
     output_tokens: Floats
     # For each prompt, from 0 (unlike anything in training) to 1.
     familiarity: Floats
+    # Where each prompt lies in the encoder's space, for learning from traffic.
+    vectors: Floats | None = None
 
 
 class Predictor(Protocol):

@@ -38,13 +38,14 @@ class Knn:
 
     def predict(self, texts: Sequence[str]) -> Prediction:
         memory = self._memory
-        distances, nearest = self._index.search(self._embedder.embed(texts), int(memory.k.max()))
+        vectors = self._embedder.embed(texts)
+        distances, nearest = self._index.search(vectors, int(memory.k.max()))
         known = familiarity(distances[:, 0], float(memory.familiar_distance[0]))
         quality, output_tokens = (
             overall + known[:, None] * (_mean_of(values, nearest[:, :k], overall) - overall)
             for (values, overall), k in zip(self._targets, memory.k, strict=True)
         )
-        return Prediction(quality, output_tokens, known)
+        return Prediction(quality, output_tokens, known, vectors)
 
     def tensors(self) -> Tensors:
         return prefixed("embedder", self._embedder.tensors()) | prefixed("memory", self._memory._asdict())

@@ -28,25 +28,25 @@ class Neighbours:
         return len(self._centres)
 
     @classmethod
-    def fit(cls, positions: Floats, least_members: int = 1) -> "Neighbours":
-        count = min(_MOST_GROUPS, max(1, len(positions) // _PROMPTS_PER_GROUP))
+    def fit(cls, positions: Floats, least_members: int = 1, groups: int = _MOST_GROUPS) -> "Neighbours":
+        count = min(groups, max(1, len(positions) // _PROMPTS_PER_GROUP))
         kmeans = faiss.Kmeans(
             positions.shape[1], count, niter=10, seed=0, min_points_per_centroid=1, max_points_per_centroid=64
         )
         kmeans.train(positions)
-        distances, groups = kmeans.assign(positions)
-        sizes = np.bincount(groups, minlength=count)
+        distances, assigned = kmeans.assign(positions)
+        sizes = np.bincount(assigned, minlength=count)
         # A prompt pulls its own group's centre towards itself. Undo that, to learn how far new prompts will lie.
-        others = sizes[groups] - 1
+        others = sizes[assigned] - 1
         runner_up = kmeans.index.search(positions, min(2, count))[0][:, -1]
         left_out = np.where(
             others > 0, np.minimum(distances * (1 + 1 / np.maximum(others, 1)) ** 2, runner_up), runner_up
         )
         return cls(kmeans.centroids[sizes >= least_members], familiar_distance(left_out))
 
-    def search(self, positions: Floats) -> tuple[Floats, Integers]:
+    def search(self, positions: Floats, count: int = _NEIGHBOURS) -> tuple[Floats, Integers]:
         """Squared distances and indices of the nearest groups, nearest first."""
-        distances, groups = self._index.search(positions, min(_NEIGHBOURS, len(self)))
+        distances, groups = self._index.search(positions, min(count, len(self)))
         return distances, groups
 
     def tensors(self) -> Tensors:

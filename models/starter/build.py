@@ -45,7 +45,7 @@ def build_starter(sources: Sequence[Outcomes]) -> Profile:
 
     known: dict[str, KnownModel] = {}
     for source in sources:
-        quality, output_tokens, _ = profile.predictor.predict(source.prompts)
+        quality, output_tokens, *_ = profile.predictor.predict(source.prompts)
         for index, (name, price) in enumerate(zip(source.models, source.prices, strict=True)):
             column = min(TIERS.index(TIER_OF[name]), len(_COLUMNS) - 1)
             shift = _shift_to_match(np.sort(quality)[:, column], float(np.nanmean(source.scores[:, index])))

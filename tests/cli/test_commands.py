@@ -79,7 +79,6 @@ def test_check_probes_each_upstream(config_file, upstream):
     [
         ("serve", "no configuration file at carrot.yaml"),
         ("serve --config {config}", "set the environment variable LARGE_API_KEY"),
-        ("serve --config {config} --host 0.0.0.0", "set CARROT_API_KEY"),
         ("serve --port many", "--port"),
         ("route hi --profile missing.profile", "no profile at missing.profile"),
         ("route hi --profile {config}", "is damaged"),
@@ -100,6 +99,10 @@ def test_a_mistake_gets_one_line_that_names_it(config_file, data, tmp_path, argu
     [line] = result.stderr.removeprefix("Training...\n").splitlines()
     assert result.returncode != 0
     assert cause in line
+
+
+def test_off_loopback_it_will_not_start_without_a_key(config_file):
+    assert "set CARROT_API_KEY" in carrot("serve", "--config", config_file(), "--host", "0.0.0.0").stderr
 
 
 def test_workers_share_a_tool_loop(config_file, upstream, tmp_path):

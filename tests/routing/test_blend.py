@@ -23,7 +23,7 @@ CONTEXT = "The committee met on Tuesday to review the budget and the repairs to 
 
 
 def test_it_learns_quality_and_length(profile):
-    quality, output_tokens, familiarity = profile.predictor.predict([EASY, HARD])
+    quality, output_tokens, familiarity, _ = profile.predictor.predict([EASY, HARD])
     np.testing.assert_allclose(quality, [[0.92, 0.95, 0.98], [0.1, 0.5, 0.9]], atol=0.12)
     np.testing.assert_allclose(output_tokens, [[20] * 3, [300] * 3], rtol=0.2)
     assert familiarity.tolist() == [1, 1]
@@ -40,7 +40,7 @@ def test_it_sees_the_question_behind_context(profile, context, separator):
     "text", ["", " \n", "今日はいい天気ですね", "Write a haiku about my cat", "\x00" * 9, "x" * 10**6], ids=len
 )
 def test_a_foreign_prompt_gets_the_overall_record(profile, text):
-    quality, _, familiarity = profile.predictor.predict([text])
+    quality, _, familiarity, _ = profile.predictor.predict([text])
     assert familiarity[0] == 0
     np.testing.assert_allclose(quality[0], made_up_outcomes().scores.mean(axis=0), atol=1e-5)
 
@@ -65,7 +65,7 @@ def test_sparse_outcomes_are_gaps_and_not_zeros(kept):
     if kept == "half":
         missing &= random.random(missing.shape) < 0.75
     outcomes.scores[missing] = outcomes.output_tokens[missing] = np.nan
-    quality, output_tokens, _ = train_profile(outcomes).predictor.predict([EASY, HARD])
+    quality, output_tokens, *_ = train_profile(outcomes).predictor.predict([EASY, HARD])
     np.testing.assert_allclose(quality, [[0.92, 0.95, 0.98], [0.1, 0.5, 0.9]], atol=0.15)
     np.testing.assert_allclose(output_tokens[1], 300, rtol=0.2)
 
@@ -75,7 +75,7 @@ def test_tiny_and_constant_data_give_finite_predictions(count):
     outcomes = made_up_outcomes(count)
     flat = replace(outcomes, scores=np.ones((count, 3)), output_tokens=np.zeros((count, 3)))
     for data in (outcomes, flat, outcomes.of_models([0])):
-        quality, output_tokens, _ = train_profile(data).predictor.predict([EASY, HARD])
+        quality, output_tokens, *_ = train_profile(data).predictor.predict([EASY, HARD])
         assert ((quality >= 0) & (quality <= 1.0001)).all()
         assert ((output_tokens >= 0) & (output_tokens < 1000)).all()
 

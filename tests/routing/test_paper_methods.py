@@ -50,7 +50,7 @@ def test_a_method_trains_and_serves_from_its_profile_alone(method, encoder, tmp_
     shutil.rmtree(copy)
 
     profile = load_profile(tmp_path / "p")
-    quality, output_tokens, _ = profile.predictor.predict([EASY, HARD, ""])
+    quality, output_tokens, *_ = profile.predictor.predict([EASY, HARD, ""])
     assert quality[0, 0] > 0.7 > 0.35 > quality[1, 0]
     assert output_tokens[1, 0] > 4 * output_tokens[0, 0]
     gateway = start(profile=profile)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import psutil
 
-from tests.support.gateway import TOOLS, eventually, serving, user
+from models.outcomes.loading import load_outcomes
+from tests.support.gateway import CARROT, TOOLS, carrot, eventually, serving, user
 from tests.support.upstream import tool_call
 
 ROOT = Path(__file__).parents[2]
@@ -47,3 +48,33 @@ def test_real_models_answer_plainly_streamed_and_with_tools(tmp_path):
 
     assert len(model_servers) == 2
     eventually(lambda: not any(server.is_running() for server in model_servers))
+
+
+def test_collect_train_serve_and_feedback_on_real_models(tmp_path):
+    """The walk-through of docs/learning.md."""
+    with serving([sys.executable, "-m", "scripts.demo.run"], tmp_path / "demo.log", cwd=tmp_path, PYTHONPATH=str(ROOT)):
+        config = tmp_path / ".demo" / "carrot.yaml"
+        prompts = ROOT / "docs" / "examples" / "prompts.csv"
+        collected = carrot(
+            "collect",
+            prompts,
+            "--out",
+            "data",
+            "--config",
+            config,
+            "--max-tokens",
+            24,
+            "--max-spend",
+            0.05,
+            cwd=tmp_path,
+        )
+        assert "32 of 32 outcomes" in collected.stdout, collected.stderr
+        assert 0 < load_outcomes(tmp_path / "data").scores.mean() < 1
+        assert carrot("train", "data", "--out", ".demo/team.profile", cwd=tmp_path).returncode == 0
+        config.write_text(config.read_text() + "profile: team.profile\n")
+
+        with serving([CARROT, "serve", "--config", config], tmp_path / "log") as gateway:
+            assert gateway.route("What is 6 times 9?").json()["candidates"][0]["basis"] == "measured"
+            assert gateway.feedback(gateway.chat("What is 6 times 9?", max_tokens=24), 1).status_code == 200
+        status = json.loads(carrot("learning", "status", "--json", "--config", config).stdout)
+        assert sum(model["graded"] for model in status["models"]) == 1

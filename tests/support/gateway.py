@@ -17,6 +17,7 @@ import uvicorn
 from app.gateway.gateway import Gateway
 from app.server.application import Application
 from tests.support.data import HARD
+from tests.support.postgres import free_port
 
 CARROT = str(Path(sys.executable).with_name("carrot"))
 TOOLS = [
@@ -67,6 +68,10 @@ class Client:
     def route(self, content=HARD, **fields):
         return self.chat(content, path="/v1/route", **fields)
 
+    def feedback(self, response, score, headers=None):
+        body = {"request_id": response.headers["x-carrot-request-id"], "score": score}
+        return self.http.post("/v1/feedback", json=body, headers=headers)
+
     def close(self):
         self.http.close()
         self.sdk.close()
@@ -102,8 +107,7 @@ def carrot(*arguments, cwd=None, **environment):
 @contextmanager
 def serving(command, log, cwd=None, **environment):
     """Run a command that serves on `--port`, and yield a client once it is ready."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     client = Client(port, environment.get("CARROT_API_KEY"))
     with log.open("w") as output:
         command = [*map(str, command), "--port", str(port)]

@@ -1,0 +1,1 @@
+"""Run prompts on the configured models and grade the answers."""

@@ -1,0 +1,1 @@
+"""Learning from traffic: record, explore, shadow, refit."""

@@ -1,0 +1,36 @@
+"""Background work that repeats for as long as the gateway runs."""
+
+import asyncio
+import math
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+
+from app.errors import log_bug
+
+Work = Callable[[], Awaitable[None]]
+_QUIET_SECONDS = 60
+
+
+@asynccontextmanager
+async def repeating(seconds_between: dict[Work, float]) -> AsyncIterator[None]:
+    tasks = [asyncio.create_task(_repeat(work, seconds)) for work, seconds in seconds_between.items()]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
+async def _repeat(work: Work, seconds: float) -> None:
+    """Keep trying whatever goes wrong: requests are served with or without the database."""
+    logged = -math.inf
+    while True:
+        await asyncio.sleep(seconds)
+        try:
+            await work()
+        except Exception as error:
+            if time.monotonic() - logged > _QUIET_SECONDS:
+                logged = time.monotonic()
+                log_bug(f"{work.__name__} failed and will be tried again", error)

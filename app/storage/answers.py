@@ -1,0 +1,111 @@
+"""The stored answers: writing, grading, reading for a refit, and deleting."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, Engine, Row, delete, func, insert, select, update
+from sqlalchemy.exc import IntegrityError
+
+from app.storage.database import insert_if_absent
+from app.storage.schema import answers
+
+BY_CALLER, BY_MODEL = "caller", "model"
+_DELETE_BATCH = 2000
+_LEARNED_FROM = (
+    "id",
+    "caller",
+    "model",
+    "probability",
+    "features",
+    "input_tokens",
+    "output_tokens",
+    "cut_short",
+    "score",
+)
+
+
+def id_at(seconds: float) -> str:
+    """Where the ids of that moment begin."""
+    return f"req_{max(0, int(seconds * 1000)):012x}"
+
+
+def add_answers(engine: Engine, rows: list[dict[str, Any]]) -> None:
+    try:
+        with engine.begin() as connection:
+            connection.execute(insert(answers), rows)
+    except IntegrityError:  # an earlier try was committed after all
+        for row in rows:
+            insert_if_absent(engine, answers, **row)
+
+
+def grade_answer(engine: Engine, request_id: str, caller: str, score: float, labelled_by: str) -> bool:
+    """A later grade replaces an earlier one, except that a judge's never replaces the caller's."""
+    change = update(answers).where(answers.c.id == request_id, answers.c.caller == caller)
+    if labelled_by == BY_MODEL:
+        change = change.where(answers.c.score.is_(None))
+    values = {"score": score, "labelled_by": labelled_by, "graded": func.coalesce(answers.c.graded, time.time())}
+    with engine.begin() as connection:
+        return bool(connection.execute(change.values(values)).rowcount)
+
+
+def latest_answers(engine: Engine, profile: str, callers: Sequence[str], most: int) -> list[Row[Any]]:
+    """The latest graded answers and the latest of any kind, up to `most` of each, oldest first."""
+    usable = select(*answers.c[_LEARNED_FROM]).limit(most)
+    usable = usable.where(answers.c.profile == profile, answers.c.caller.in_(callers), answers.c.features.is_not(None))
+    graded = usable.where(answers.c.graded.is_not(None)).order_by(answers.c.graded.desc())
+    with engine.connect() as connection:
+        found = {
+            row.id: row for query in (graded, usable.order_by(answers.c.id.desc())) for row in connection.execute(query)
+        }
+    return [found[request_id] for request_id in sorted(found)]
+
+
+def count_since(engine: Engine, since: float, most: int) -> tuple[int, int]:
+    """How many answers were graded, and how many given, counting no further than `most`."""
+    with engine.connect() as connection:
+        graded, given = (
+            connection.scalar(select(func.count()).select_from(select(answers.c.id).where(new).limit(most).subquery()))
+            for new in (answers.c.graded > since, answers.c.id > id_at(since))
+        )
+    return graded or 0, given or 0
+
+
+def busiest_callers(engine: Engine, among_latest: int) -> list[str]:
+    latest = select(answers.c.caller).order_by(answers.c.id.desc()).limit(among_latest).subquery()
+    with engine.connect() as connection:
+        return list(connection.scalars(select(latest.c.caller).group_by(latest.c.caller).order_by(func.count().desc())))
+
+
+def observed_choices(engine: Engine) -> Sequence[Row[Any]]:
+    """For observe mode: requests and dollars, by the model that answered and the one that would have."""
+    pair = (answers.c.model, answers.c.would_choose)
+    sums = (func.sum(column).label(column.name) for column in answers.c["cost", "predicted_cost", "would_cost"])
+    query = select(*pair, func.count().label("requests"), *sums).where(answers.c.would_choose.is_not(None))
+    with engine.connect() as connection:
+        return connection.execute(query.group_by(*pair).order_by(*pair)).all()
+
+
+def expire_answers(engine: Engine, retention_days: float, most_ungraded: int) -> int:
+    """Delete one batch of each kind of surplus. Return how many rows went."""
+    with engine.connect() as connection:
+        newest_surplus = connection.scalar(
+            select(answers.c.id).order_by(answers.c.id.desc()).offset(most_ungraded).limit(1)
+        )
+    deleted = _delete_batch(engine, answers.c.id < id_at(time.time() - 86_400 * retention_days))
+    if newest_surplus:
+        deleted += _delete_batch(engine, (answers.c.id <= newest_surplus) & answers.c.graded.is_(None))
+    return deleted
+
+
+def forget_caller(engine: Engine, caller: str) -> int:
+    total = 0
+    while deleted := _delete_batch(engine, answers.c.caller == caller):
+        total += deleted
+    return total
+
+
+def _delete_batch(engine: Engine, condition: ColumnElement[bool]) -> int:
+    batch = select(answers.c.id).where(condition).limit(_DELETE_BATCH)
+    with engine.begin() as connection:
+        return connection.execute(delete(answers).where(answers.c.id.in_(batch))).rowcount

@@ -1,0 +1,46 @@
+"""Numbered steps from an empty database to today's. A released step never changes."""
+
+from sqlalchemy import Connection, text
+
+from config.errors import InputError
+
+_POSTGRESQL_LOCK = 0xCA2207
+
+
+def _m001_learning(connection: Connection) -> None:
+    blob = "BYTEA" if connection.dialect.name == "postgresql" else "BLOB"
+    for statement in (
+        """CREATE TABLE keys (name TEXT PRIMARY KEY, sha256 TEXT NOT NULL UNIQUE, trusted BOOLEAN NOT NULL,
+            created DOUBLE PRECISION NOT NULL, revoked DOUBLE PRECISION)""",
+        f"""CREATE TABLE answers (id TEXT PRIMARY KEY, caller TEXT NOT NULL, model TEXT NOT NULL,
+            probability DOUBLE PRECISION NOT NULL, profile TEXT NOT NULL, features {blob}, input_tokens BIGINT NOT NULL,
+            output_tokens DOUBLE PRECISION NOT NULL, cut_short BOOLEAN NOT NULL, cost DOUBLE PRECISION NOT NULL,
+            predicted_cost DOUBLE PRECISION, would_choose TEXT, would_cost DOUBLE PRECISION, prompt TEXT,
+            score DOUBLE PRECISION, labelled_by TEXT, graded DOUBLE PRECISION)""",
+        "CREATE INDEX answers_graded ON answers (graded) WHERE graded IS NOT NULL",
+        f"""CREATE TABLE corrections (setup TEXT, version INTEGER, created DOUBLE PRECISION NOT NULL,
+            tensors {blob} NOT NULL, PRIMARY KEY (setup, version))""",
+        """CREATE TABLE learning (setup TEXT PRIMARY KEY, live_version INTEGER NOT NULL, last_version INTEGER NOT NULL,
+            paused BOOLEAN NOT NULL, shifts TEXT NOT NULL, refitted DOUBLE PRECISION NOT NULL,
+            leased_until DOUBLE PRECISION NOT NULL)""",
+        "CREATE TABLE learning_spend (day TEXT PRIMARY KEY, dollars DOUBLE PRECISION NOT NULL)",
+    ):
+        connection.execute(text(statement))
+
+
+STEPS = [_m001_learning]
+
+
+def migrate(connection: Connection) -> None:
+    """Apply the missing steps in one transaction, under a lock, since workers start together."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(text(f"SELECT pg_advisory_xact_lock({_POSTGRESQL_LOCK})"))
+    else:
+        connection.execute(text("BEGIN IMMEDIATE"))
+    connection.execute(text("CREATE TABLE IF NOT EXISTS migrations (number INTEGER PRIMARY KEY)"))
+    applied = connection.scalar(text("SELECT max(number) FROM migrations")) or 0
+    if applied > len(STEPS):
+        raise InputError(f"the database has format {applied} and this release reads up to {len(STEPS)}; upgrade")
+    for number, step in enumerate(STEPS[applied:], applied + 1):
+        step(connection)
+        connection.execute(text("INSERT INTO migrations VALUES (:number)"), {"number": number})

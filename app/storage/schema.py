@@ -1,0 +1,67 @@
+"""The tables as they are today. A change here needs a step in migrations.py."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, LargeBinary, MetaData, Table, Text
+
+metadata = MetaData()
+
+keys = Table(
+    "keys",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("sha256", Text, nullable=False, unique=True),
+    Column("trusted", Boolean, nullable=False),
+    Column("created", Double, nullable=False),
+    Column("revoked", Double),
+)
+
+# One row for each answer. An id begins with its time, so ids sort by age.
+answers = Table(
+    "answers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("caller", Text, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("probability", Double, nullable=False),
+    Column("profile", Text, nullable=False),
+    Column("features", LargeBinary),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", Double, nullable=False),
+    Column("cut_short", Boolean, nullable=False),
+    Column("cost", Double, nullable=False),
+    Column("predicted_cost", Double),
+    Column("would_choose", Text),
+    Column("would_cost", Double),
+    Column("prompt", Text),
+    Column("score", Double),
+    Column("labelled_by", Text),
+    Column("graded", Double),
+)
+
+# A `setup` names a profile together with the placement of the pool's models on it.
+corrections = Table(
+    "corrections",
+    metadata,
+    Column("setup", Text, primary_key=True),
+    Column("version", Integer, primary_key=True, autoincrement=False),
+    Column("created", Double, nullable=False),
+    Column("tensors", LargeBinary, nullable=False),
+)
+
+learning = Table(
+    "learning",
+    metadata,
+    Column("setup", Text, primary_key=True),
+    Column("live_version", Integer, nullable=False),
+    Column("last_version", Integer, nullable=False),
+    Column("paused", Boolean, nullable=False),
+    Column("shifts", Text, nullable=False),
+    Column("refitted", Double, nullable=False),
+    Column("leased_until", Double, nullable=False),
+)
+
+learning_spend = Table(
+    "learning_spend",
+    metadata,
+    Column("day", Text, primary_key=True),
+    Column("dollars", Double, nullable=False),
+)

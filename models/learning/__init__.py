@@ -1,0 +1,1 @@
+"""Correct a profile's predictions from what live traffic shows."""

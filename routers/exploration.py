@@ -1,0 +1,16 @@
+"""Which other model to try, when a request is spent on learning."""
+
+from collections.abc import Sequence
+
+# A model with this many graded answers has a quarter of a new model's claim.
+_KNOWN_AFTER = 10
+
+
+def alternatives(graded: Sequence[float]) -> list[float]:
+    """Given the graded answers of each model after the first choice, in rank order, return the probability of each.
+
+    Close runners-up and unknown models come first, and every model keeps a chance.
+    """
+    claims = [1 / place**2 + 1 / (1 + count / _KNOWN_AFTER) ** 2 for place, count in enumerate(graded, 1)]
+    total = sum(claims)
+    return [claim / total for claim in claims]
