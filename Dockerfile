@@ -8,7 +8,7 @@ COPY app app
 COPY config config
 COPY models models
 COPY routers routers
-RUN /opt/carrot/bin/pip install --no-cache-dir ".[postgres]"
+RUN /opt/carrot/bin/pip install --no-cache-dir ".[otel,replicas]"
 
 FROM ${BASE}
 RUN useradd --uid 10001 --home-dir /var/lib/carrot --create-home carrot

@@ -34,6 +34,12 @@ def invalid(param: str | None, message: str) -> ApiError:
     return ApiError(400, f"{param}: {message}" if param else message, "invalid_value", param)
 
 
-def log_bug(what: str, error: BaseException) -> None:
+def database_away(error: Exception) -> ApiError:
+    log_bug("the database did not answer", error)
+    return ApiError(503, "the database is away; try again", "database_unavailable", headers={"retry-after": "5"})
+
+
+def log_bug(what: str, error: BaseException, request_id: str | None = None) -> None:
     """Log where an exception came from, but not its message, which could quote a prompt or a key."""
-    log.error("%s: %s\n%s", what, type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+    where = "".join(traceback.format_tb(error.__traceback__))
+    log.error("%s: %s\n%s", what, type(error).__name__, where, extra={"fields": {"request_id": request_id}})

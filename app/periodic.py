@@ -3,8 +3,9 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
+from typing import Any
 
 from app.errors import log_bug
 
@@ -13,14 +14,14 @@ _QUIET_SECONDS = 60
 
 
 @asynccontextmanager
-async def repeating(seconds_between: dict[Work, float]) -> AsyncIterator[None]:
+async def repeating(seconds_between: Mapping[Any, float]) -> AsyncIterator[None]:
     tasks = [asyncio.create_task(_repeat(work, seconds)) for work, seconds in seconds_between.items()]
     try:
         yield
     finally:
         for task in tasks:
             task.cancel()
-        await asyncio.wait(tasks)
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def _repeat(work: Work, seconds: float) -> None:

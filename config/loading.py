@@ -51,8 +51,13 @@ def _with_paths_from(folder: Path, settings: Settings) -> Settings:
     profile, url = settings.profile, settings.database_url
     if url and url.startswith(_SQLITE) and (file := url.removeprefix(_SQLITE)) not in ("", ":memory:"):
         url = f"{_SQLITE}{folder / Path(file).expanduser()}"
-    url = os.environ.get("CARROT_DATABASE_URL") or url
-    return settings.model_copy(update={"profile": profile and folder / profile.expanduser(), "database_url": url})
+    return settings.model_copy(
+        update={
+            "profile": profile and folder / profile.expanduser(),
+            "database_url": os.environ.get("CARROT_DATABASE_URL") or url,
+            "valkey_url": os.environ.get("CARROT_VALKEY_URL") or settings.valkey_url,
+        }
+    )
 
 
 def read_key(variable: str, owner: str) -> str:

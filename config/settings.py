@@ -95,14 +95,20 @@ class Traits(Section):
     truncates_silently: bool = False
 
 
-class ModelSettings(Traits):
-    name: Name
+class Address(Section):
+    """Where one deployment of a model is."""
+
     base_url: Annotated[str, AfterValidator(_check_url), Field(repr=False)]
     api_key_env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
     upstream_model: str | None = None
+    quota: str | None = None
+
+
+class ModelSettings(Traits, Address):
+    name: Name
+    also_at: tuple[Address, ...] = ()
     provider: Annotated[str | None, BeforeValidator(_lower)] = None
     known_as: str | None = None
-    quota: str | None = None
 
     like: str | None = None
     tier: Annotated[Tier | None, BeforeValidator(_lower)] = None
@@ -134,12 +140,22 @@ class ModelSettings(Traits):
 
 class Limits(Section):
     max_body_bytes: Count = 50 * 2**20
+    max_in_flight: Count = 4096
+    max_bytes_in_flight: Count = 512 * 2**20
     max_attempts: Count = 3
     connect_seconds: Seconds = 5
     keepalive_seconds: Seconds = 15
     first_output_seconds: Seconds = 300
     idle_seconds: Seconds = 300
     total_seconds: Seconds = 600
+    drain_seconds: Count = 30
+
+
+class LedgerSettings(Section):
+    baseline: str | None = None
+    retention_days: Annotated[Amount, Field(gt=0)] = 400
+    spool_bytes: Count = 2**30
+    dead_after_seconds: Seconds = 60
 
 
 class Learning(Section):
@@ -167,7 +183,10 @@ class Settings(Section):
     cost_weight: CostWeight = DEFAULT_COST_WEIGHT
     aliases: dict[Name, str] = {}
     database_url: Annotated[str | None, Field(repr=False)] = None
+    valkey_url: Annotated[str | None, Field(repr=False)] = None
     observe: bool = False
+    log_requests: bool = False
+    ledger: LedgerSettings = LedgerSettings()
     learning: Learning = Learning()
     limits: Limits = Limits()
 
@@ -184,6 +203,8 @@ class Settings(Section):
                 raise ValueError(f"models: the name {name!r} is used twice")
         if self.learning.judge and self.learning.judge not in names:
             raise ValueError("learning.judge must name a configured model")
+        if self.ledger.baseline and self.ledger.baseline not in names:
+            raise ValueError("ledger.baseline must name a configured model")
         if self.observe and not self.learning.enabled:
             raise ValueError("observe records requests, so it needs learning.enabled")
         for alias, target in self.aliases.items():

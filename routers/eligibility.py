@@ -37,7 +37,7 @@ def exclusions(pool: Sequence[PoolModel], demand: Demand) -> dict[str, Exclusion
     excluded = {}
     for model in pool:
         if demand.allowed is not None and model.name not in demand.allowed:
-            excluded[model.name] = Exclusion(RESTRICTED, "not in routing.models")
+            excluded[model.name] = Exclusion(RESTRICTED, "not allowed by routing.models or the key")
         elif demand.needs and (lacking := [need for need in demand.needs if getattr(model.traits, need) is False]):
             excluded[model.name] = Exclusion(UNSUPPORTED, f"does not support {', '.join(lacking)}")
         elif overflow := check_window(model.traits, demand):

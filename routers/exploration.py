@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-# A model with this many graded answers has a quarter of a new model's claim.
+# A model with this many graded answers has an eighth of a new model's claim.
 _KNOWN_AFTER = 10
 
 
@@ -11,6 +11,6 @@ def alternatives(graded: Sequence[float]) -> list[float]:
 
     Close runners-up and unknown models come first, and every model keeps a chance.
     """
-    claims = [1 / place**2 + 1 / (1 + count / _KNOWN_AFTER) ** 2 for place, count in enumerate(graded, 1)]
+    claims = [1 / place**3 + 1 / (1 + count / _KNOWN_AFTER) ** 3 for place, count in enumerate(graded, 1)]
     total = sum(claims)
     return [claim / total for claim in claims]

@@ -4,4 +4,4 @@ import sys
 
 from environment import become, install
 
-become(install("dev,demo,postgres,transformers", "torch==2.13.0") / "python", "-m", "pytest", *sys.argv[1:])
+become(install("dev,demo,otel,replicas,transformers", "torch==2.13.0") / "python", "-m", "pytest", *sys.argv[1:])

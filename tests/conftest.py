@@ -4,12 +4,13 @@ import pytest
 import yaml
 from hypothesis import settings
 
+from app.storage.database import open_database
 from config.settings import Settings
 from models.profile import train_profile
 from models.profile_file import load_profile, save_profile
 from tests.support.data import PRICES, made_up_outcomes
 from tests.support.gateway import ThreadedGateway
-from tests.support.postgres import Postgres
+from tests.support.servers import Postgres, Valkey
 from tests.support.upstream import FakeUpstream
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
@@ -105,3 +106,23 @@ def start(configure, profile):
 @pytest.fixture
 def gateway(start):
     return start()
+
+
+@pytest.fixture
+def database(configure):
+    engines = []
+
+    def connect(url=None):
+        engines.append(open_database(Settings.model_validate(configure(database_url=url))))
+        return engines[-1]
+
+    yield connect
+    for engine in engines:
+        engine.dispose()
+
+
+@pytest.fixture
+def valkey():
+    server = Valkey()
+    yield server
+    server.close()

@@ -4,11 +4,10 @@ import hashlib
 from itertools import takewhile
 from typing import Any
 
-from app.chat.request import ChatRequest, Json, text_of
+from app.chat.request import LIMIT_FIELDS, ChatRequest, Json, text_of
 from app.upstreams.deployment import Deployment
 from config.settings import Traits
 
-_LIMIT_FIELDS = ("max_completion_tokens", "max_tokens")
 _REFUSED_WHILE_REASONING = (
     *("temperature", "top_p", "presence_penalty", "frequency_penalty"),
     *("logit_bias", "logprobs", "top_logprobs"),
@@ -53,11 +52,11 @@ def _fit_reasoning(body: Json, traits: Traits, changes: list[str]) -> tuple[str,
 
 def _fit_limit(body: Json, limit: int, traits: Traits, changes: list[str]) -> None:
     if traits.limit_field:
-        for field in _LIMIT_FIELDS:
+        for field in LIMIT_FIELDS:
             body.pop(field, None)
         body[traits.limit_field] = limit
     if traits.max_output_tokens and limit > traits.max_output_tokens:
-        for field in _LIMIT_FIELDS:
+        for field in LIMIT_FIELDS:
             if body.get(field):
                 body[field] = traits.max_output_tokens
                 changes.append(f"{field}={traits.max_output_tokens}")

@@ -1,6 +1,7 @@
 """Read a chat request: check what the gateway relies on, and leave the rest for the upstream to judge."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any
 
 import msgspec
@@ -12,10 +13,14 @@ from routers.eligibility import Demand
 
 Json = dict[str, Any]
 
+LIMIT_FIELDS = ("max_completion_tokens", "max_tokens")
 _TOKENS_PER_MESSAGE = 4
+# For a worst case: what a chat template adds, and how far media may exceed their estimate.
+_TEMPLATE_TOKENS, _MEDIA_MARGIN = 64, 6
 # Providers differ by several times, and the true figure needs the decoded media.
 _TOKENS_PER_IMAGE, _TOKENS_PER_SMALL_IMAGE = 1000, 85
 _BASE64_PER_AUDIO_TOKEN, _BASE64_PER_FILE_TOKEN = 2000, 100
+_DEFINITIONS = ("tools", "functions", "response_format")
 _MAX_CHOICES, _MAX_OUTPUT_LIMIT = 128, 2**31
 
 
@@ -29,7 +34,7 @@ class Routing(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
 _NO_RESTRICTIONS = Routing()
 
 
-@dataclass(slots=True)
+@dataclass
 class ChatRequest:
     # As the caller sent it, less the gateway's own fields.
     body: Json
@@ -41,6 +46,18 @@ class ChatRequest:
     demand: Demand
     # The calls that the request's closing tool results answer.
     answered_calls: list[str]
+    traceparent: str | None = None
+
+    @cached_property
+    def most_input_tokens(self) -> int:
+        """A bound where `demand` has an estimate: no tokenizer makes more than one token of a byte."""
+        tokens = _TEMPLATE_TOKENS + len(msgspec.json.encode([self.body.get(field) for field in _DEFINITIONS]))
+        for message in self.body["messages"]:
+            parts = message.get("content")
+            if isinstance(parts, list):
+                tokens += _MEDIA_MARGIN * sum(_media_tokens(part, set()) for part in parts)
+            tokens += len(msgspec.json.encode({**message, "content": text_of(parts)}))
+        return tokens
 
 
 def parse_chat(body: Json) -> ChatRequest:
@@ -54,7 +71,7 @@ def parse_chat(body: Json) -> ChatRequest:
 
     needs = _needs(body)
     question, input_tokens = _read_messages(messages, needs)
-    for field in ("tools", "functions", "response_format"):
+    for field in _DEFINITIONS:
         if body.get(field):
             input_tokens += estimate_tokens(msgspec.json.encode(body[field]).decode())
     limit = _count(body, "max_completion_tokens", _MAX_OUTPUT_LIMIT), _count(body, "max_tokens", _MAX_OUTPUT_LIMIT)

@@ -93,10 +93,12 @@ def _collect(
     used = list(dict.fromkeys([*names, judge] if judge else names))
     if unknown := [name for name in used if name not in configured]:
         raise InputError(f"there is no configured model {unknown[0]!r}; choose from {', '.join(configured)}")
-    settings = settings.model_copy(update={"models": [configured[name] for name in used]})
+    settings = settings.model_copy(
+        update={"models": [configured[name].model_copy(update={"also_at": ()}) for name in used]}
+    )
     trained = load_profile(settings.profile).description if settings.profile and settings.profile.exists() else None
     deployments = resolve_deployments(settings, trained)
-    upstreams = Upstreams(settings.models, settings.limits)
+    upstreams = Upstreams(deployments.values(), settings.limits)
     terms = replace(terms, judge=deployments[judge] if judge else None, rubric=terms.rubric or settings.learning.rubric)
 
     with open_journal(folder) as journal:

@@ -8,11 +8,12 @@ import numpy as np
 from sqlalchemy import Engine
 
 from app.cli.terminal import print_table
+from app.keys.policy import OPERATOR
 from app.learning.lessons import SHARED, Lessons
 from app.storage import allowance
 from app.storage.answers import forget_caller, observed_choices
 from app.storage.database import open_database
-from app.storage.keys import OPERATOR, list_keys
+from app.storage.keys import read_keys
 from app.storage.versions import discard_versions
 from app.upstreams.deployment import build_router, resolve_deployments
 from config.errors import InputError
@@ -114,7 +115,7 @@ def resume(config: Path) -> None:
 
 def forget(config: Path, name: str) -> None:
     engine = open_database(load_settings(config))
-    if name not in (OPERATOR, *(key.name for key in list_keys(engine))):
+    if name not in (OPERATOR, *(key.name for key in read_keys(engine).values())):
         raise InputError(f"there is no key named {name!r}; requests without one are stored under {OPERATOR!r}")
     deleted = forget_caller(engine, name)
     discard_versions(engine)

@@ -200,6 +200,24 @@ def add_model(
     add_model(name, data, out, config, count, grader, judge, terms, yes)
 
 
+@cli.command()
+def report(
+    config: Config = DEFAULT_CONFIG,
+    by: Annotated[
+        list[str] | None, typer.Option(metavar="key|model|day", help="Repeatable. Default: all three.")
+    ] = None,
+    since: Annotated[str | None, typer.Option(metavar="YYYY-MM-DD")] = None,
+    until: Annotated[str | None, typer.Option(metavar="YYYY-MM-DD", help="This day is included.")] = None,
+    key: Annotated[str | None, typer.Option(metavar="NAME", help="Only this key.")] = None,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show spend from the ledger."""
+    from app.cli.report import report
+
+    report(config, by, since, until, key, "json" if as_json else "csv" if as_csv else "table")
+
+
 learning_cli = typer.Typer(help="See and steer what is learned from traffic.", rich_markup_mode=None)
 keys_cli = typer.Typer(help="Give each caller a key of its own.", rich_markup_mode=None)
 cli.add_typer(learning_cli, name="learning")
@@ -243,21 +261,34 @@ def forget(name: KeyName, config: Config = DEFAULT_CONFIG) -> None:
 def create(
     name: KeyName,
     config: Config = DEFAULT_CONFIG,
+    budget: Annotated[float | None, typer.Option(metavar="DOLLARS", help="The most it may spend in a period.")] = None,
+    period: Annotated[str, typer.Option(metavar="day|month", help="The budget's period, in UTC.")] = "month",
+    pace: Annotated[bool, typer.Option("--pace", help="Raise its cost weight so that the budget lasts.")] = False,
+    models: Annotated[list[str] | None, typer.Option("--model", metavar="NAME", help="Allow only these.")] = None,
+    cost_weight: Annotated[float | None, typer.Option(metavar="W", help="For requests that give none.")] = None,
+    min_cost_weight: Annotated[float, typer.Option(metavar="W")] = 0,
+    max_cost_weight: Annotated[float, typer.Option(metavar="W")] = 1,
+    requests_per_minute: Annotated[int | None, typer.Option(metavar="N")] = None,
+    tokens_per_minute: Annotated[int | None, typer.Option(metavar="N")] = None,
     trusted: Annotated[bool, typer.Option("--trusted", help="Let its feedback shape everyone's routing.")] = False,
+    admin: Annotated[bool, typer.Option("--admin", help="Let it manage keys and see all requests.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Make a key, and print it once."""
     from app.cli.keys import create
 
-    create(config, name, trusted, as_json)
+    weights = {"cost_weight": cost_weight, "min_cost_weight": min_cost_weight, "max_cost_weight": max_cost_weight}
+    rates = {"requests_per_minute": requests_per_minute, "tokens_per_minute": tokens_per_minute}
+    spending = {"budget": budget, "period": period, "pace": pace}
+    create(config, name, as_json, models=models or None, trusted=trusted, admin=admin, **weights, **rates, **spending)
 
 
 @keys_cli.command("list")
-def list_keys(config: Config = DEFAULT_CONFIG) -> None:
+def list_keys(config: Config = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
     """List the keys."""
     from app.cli.keys import show
 
-    show(config)
+    show(config, as_json)
 
 
 @keys_cli.command()

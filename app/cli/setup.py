@@ -50,8 +50,12 @@ def check_config(path: Path, probe: bool) -> None:
         ),
     )
     print(f"\nProfile: {settings.profile or 'the starter'}. Capability table of {capability_table().as_of}.")
-    upstreams = Upstreams(settings.models, settings.limits)
-    if probe and (failed := asyncio.run(_probe_all(upstreams, list(deployments.values())))):
+    upstreams = Upstreams(deployments.values(), settings.limits)
+    if probe and (
+        failed := asyncio.run(
+            _probe_all(upstreams, [each for model in deployments.values() for each in model.replicas or (model,)])
+        )
+    ):
         raise InputError(f"no answer from {', '.join(failed)}")
 
 
@@ -60,11 +64,11 @@ async def _probe_all(upstreams: Upstreams, deployments: list[Deployment]) -> lis
         answered = await asyncio.gather(*(_probe(upstreams, deployment) for deployment in deployments))
     finally:
         await upstreams.aclose()
-    return [deployment.name for deployment, ok in zip(deployments, answered, strict=True) if not ok]
+    return [deployment.id for deployment, ok in zip(deployments, answered, strict=True) if not ok]
 
 
 async def _probe(upstreams: Upstreams, deployment: Deployment) -> bool:
-    name = deployment.name
+    name = deployment.id
     request = parse_chat({"model": name, "messages": [{"role": "user", "content": "Say OK."}], "max_tokens": 16})
     started = time.monotonic()
     try:

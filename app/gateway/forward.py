@@ -1,8 +1,6 @@
 """Carry out a plan: try each model in turn until one answers, and relay that answer."""
 
 import asyncio
-import math
-from collections.abc import Iterator
 from typing import Protocol
 
 import httpx
@@ -14,14 +12,14 @@ from app.chat.request import ChatRequest
 from app.chat.sse import KEEP_ALIVE, EventReader
 from app.chat.stream import ChunkRelay
 from app.errors import ApiError, log
-from app.gateway.pins import ToolCallPins
+from app.gateway.attempts import Queue
 from app.gateway.plan import NAMED, Option
 from app.gateway.records import ANSWERED, Attempt, Record
+from app.gateway.serving import Serving
 from app.gateway.verdict import all_failed, all_resting
-from app.upstreams.client import Upstreams, chunks_of, read_json
+from app.keys.budget import BudgetHold
+from app.upstreams.client import chunks_of, read_json
 from app.upstreams.failures import Fault, UpstreamFailure
-from app.upstreams.health import Health
-from config.settings import Limits
 
 
 class Recipient(Protocol):
@@ -38,25 +36,18 @@ class Forwarding:
     """One request on its way through its options."""
 
     def __init__(
-        self,
-        request: ChatRequest,
-        record: Record,
-        caller: Recipient,
-        upstreams: Upstreams,
-        health: Health,
-        pins: ToolCallPins,
-        limits: Limits,
+        self, request: ChatRequest, record: Record, caller: Recipient, serving: Serving, hold: BudgetHold | None
     ) -> None:
         self._request = request
         self._record = record
         self._caller = caller
-        self._upstreams = upstreams
-        self._health = health
-        self._pins = pins
-        self._limits = limits
+        self._hold = hold
+        self._upstreams, self._health, self._pins = serving.upstreams, serving.health, serving.pins
+        self._limits = limits = serving.settings.limits
         self._loop = asyncio.get_running_loop()
         self._deadline = self._loop.time() + limits.total_seconds
         self._failures: list[tuple[Option, UpstreamFailure]] = []
+        self._unaffordable: list[str] = []
         self._output_began = False
 
     async def run(self) -> Answer:
@@ -70,52 +61,43 @@ class Forwarding:
             keep_alive.cancel()
 
     async def _try_options(self) -> Answer:
-        plan = self._record.plan
-        for option in self._usable_options():
+        queue = Queue(self._record.plan.options, self._health)
+        for option in queue:
+            request = await self._hold.cover(self._request, option) if self._hold else self._request
+            if request is None:
+                self._unaffordable.append(option.deployment.name)
+                continue
             try:
-                return await self._attempt(option)
+                return await self._attempt(request, option)
             except UpstreamFailure as failure:
-                self._failures.append((option, failure))
-                self._health.failed(option.deployment, failure)
-                log.warning("%s: %s failed: %s", self._record.id, option.deployment.name, failure.fault)
-                if self._output_began or failure.fault is Fault.BAD_REQUEST or not self._request.fallback:
+                self._note_failure(option, failure)
+                if failure.fault is Fault.CONTEXT_OVERFLOW:
+                    queue.overflowed(option.deployment.traits.context_window)
+                spent = len(self._failures) >= self._limits.max_attempts or self._loop.time() >= self._deadline
+                if spent or self._output_began or failure.fault is Fault.BAD_REQUEST or not self._request.fallback:
                     break
-        raise self._error(had_fallback=plan.reason != NAMED and self._request.fallback)
+        raise self._error()
 
-    def _usable_options(self) -> Iterator[Option]:
-        """Health is read afresh before each attempt, since a failure may rest other deployments too."""
-        untried = list(self._record.plan.options)
-        too_small = 0
-        while len(self._failures) < self._limits.max_attempts and self._loop.time() < self._deadline:
-            chosen = None
-            for option in untried:
-                deployment = option.deployment
-                if (deployment.traits.context_window or math.inf) > too_small and not self._health.rest_left(
-                    deployment
-                ):
-                    if not self._health.is_shaky(deployment):
-                        chosen = option
-                        break
-                    chosen = chosen or option
-            if chosen is None:
-                return
-            yield chosen
-            untried = [option for option in untried if option is not chosen]
-            if self._failures[-1][1].fault is Fault.CONTEXT_OVERFLOW:
-                too_small = max(too_small, chosen.deployment.traits.context_window or 0)
-                untried.sort(key=lambda option: option.deployment.traits.context_window is None)
+    def _note_failure(self, option: Option, failure: UpstreamFailure) -> None:
+        self._failures.append((option, failure))
+        self._health.failed(option.deployment, failure)
+        fields = {"request_id": self._record.id, "deployment": option.deployment.id, "fault": failure.fault}
+        log.warning("%s: %s failed: %s", *fields.values(), extra={"fields": fields})
 
-    async def _attempt(self, option: Option) -> Answer:
+    async def _attempt(self, request: ChatRequest, option: Option) -> Answer:
         deployment = option.deployment
-        body, changes = outgoing_body(self._request, deployment)
-        attempt = Attempt(deployment.name)
+        body, changes = outgoing_body(request, deployment)
+        if request.demand.output_limit != self._request.demand.output_limit:
+            changes.append(f"max_tokens={request.demand.output_limit}")
+        attempt = Attempt(deployment.name, began=self._record.age())
         self._record.attempts.append(attempt)
         self._caller.headers = self._headers(option, changes)
         answer = Answer(deployment.name, self._request.demand.input_tokens)
         billable = True
+        self._health.in_flight[deployment.id] += 1
         try:
             async with asyncio.timeout_at(self._first_output_deadline()) as timeout:
-                response = await self._upstreams.post(deployment.name, msgspec.json.encode(body))
+                response = await self._upstreams.post(deployment, msgspec.json.encode(body))
                 if self._request.stream:
                     last_bytes = await self._relay_stream(response, answer, timeout)
                 else:
@@ -131,12 +113,14 @@ class Forwarding:
             billable = bool(answer.output or answer.reported_usage)
             raise
         finally:
+            self._health.in_flight[deployment.id] -= 1
+            attempt.ended = self._record.age()
             if billable:
                 attempt.usage = attempt.usage or answer.usage()
                 attempt.cost = deployment.price.charge(attempt.usage)
 
         self._health.succeeded(deployment)
-        self._pin(answer)
+        await self._pin(answer)
         if self._request.stream:
             await self._caller.send_events(last_bytes, last=True)
         else:
@@ -160,7 +144,7 @@ class Forwarding:
                     self._output_began = True
                     # Only real events move the deadline; an upstream's keep-alives do not.
                     timeout.reschedule(self._loop.time() + self._limits.idle_seconds)
-                    self._pin(answer)
+                    await self._pin(answer)
                     await self._caller.send_events(ready)
             for data in reader.finish():
                 relay.read(data)
@@ -176,18 +160,22 @@ class Forwarding:
         finally:
             await response.aclose()
 
-    def _pin(self, answer: Answer) -> None:
+    async def _pin(self, answer: Answer) -> None:
         """Before the caller sees a call, since it may come back with the result at once."""
         if answer.call_ids:
-            self._pins.remember(self._request, answer.call_ids, answer.model)
+            await self._pins.remember(self._request, answer.call_ids, answer.model)
             answer.call_ids.clear()
 
     def _first_output_deadline(self) -> float:
         """The last attempt has nothing to save time for."""
-        most = min(self._limits.max_attempts, len(self._record.plan.options)) if self._request.fallback else 1
+        most = min(self._limits.max_attempts, self._deployment_count()) if self._request.fallback else 1
         if len(self._record.attempts) >= most and not self._request.stream:
             return self._deadline
         return min(self._deadline, self._loop.time() + self._limits.first_output_seconds)
+
+    def _deployment_count(self) -> int:
+        options = self._record.plan.options
+        return len(options) if len(options) > 1 else len(options[0].deployment.replicas) or 1
 
     async def _keep_alive(self) -> None:
         """Load balancers drop a connection that stays silent while a model thinks."""
@@ -211,20 +199,22 @@ class Forwarding:
             headers["x-carrot-would-cost"] = _dollars(would_choose.cost)
         if changes:
             headers["x-carrot-adjusted"] = ", ".join(changes)
-        if self._failures:
+        if self._failures or self._unaffordable:
             headers["x-carrot-failed"] = self._failed()
         return headers
 
     def _failed(self) -> str:
-        return ", ".join(f"{option.deployment.name}={failure.fault}" for option, failure in self._failures)
+        failed = [f"{option.deployment.id}={failure.fault}" for option, failure in self._failures]
+        return ", ".join(failed + [f"{name}=over_budget" for name in self._unaffordable])
 
-    def _error(self, had_fallback: bool) -> ApiError:
+    def _error(self) -> ApiError:
         self._caller.headers = {"x-carrot-request-id": self._record.id}
         wait = min(self._health.rest_left(option.deployment) for option in self._record.plan.options)
         if not self._failures:
-            return all_resting(wait)
+            return self._hold.refusal() if self._hold and self._unaffordable else all_resting(wait)
         self._caller.headers["x-carrot-failed"] = self._failed()
         failures = [(option.deployment.name, failure) for option, failure in self._failures]
+        had_fallback = self._record.plan.reason != NAMED and self._request.fallback
         return all_failed(failures, wait, had_fallback, self._upstreams.redact)
 
 

@@ -1,103 +1,149 @@
-"""The gateway's state, and the way of one request through it."""
+"""The gateway's lasting state, and the way of one request through it."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from app.chat.request import ChatRequest
 from app.gateway.explain import explain
 from app.gateway.forward import Forwarding, Recipient
 from app.gateway.pins import ToolCallPins
-from app.gateway.plan import Plan, Planner, refusal
-from app.gateway.records import Record
-from app.learning.learner import Learner
+from app.gateway.plan import refusal
+from app.gateway.records import ANSWERED, FAILED, REFUSED, Record
+from app.gateway.serving import Serving
+from app.keys.budget import BudgetHold
+from app.keys.narrowing import unpriced_field
+from app.keys.policy import Key
+from app.keys.rates import RateLimits
+from app.ledger.ledger import Ledger
 from app.periodic import repeating
 from app.storage.database import open_database
-from app.storage.keys import list_keys
-from app.upstreams.client import Upstreams
-from app.upstreams.deployment import resolve_deployments
+from app.storage.keys import read_keys
+from app.storage.shared import Shared
+from app.telemetry.logs import log_request
+from app.telemetry.metrics import Metrics
 from app.upstreams.health import Health
+from config.errors import InputError
 from config.loading import state_folder
 from config.settings import Settings
-from models.learning.correction import Correction
 from models.profile import Profile
 
-_REPRICE_SECONDS, _KEYS_SECONDS = 60, 1
+if TYPE_CHECKING:
+    from app.telemetry.tracing import Tracing
+
+_KEYS_SECONDS = 1
 
 
 class Gateway:
     def __init__(
         self, settings: Settings, profile: Profile, on_record: Callable[[Record], None] = lambda _: None
     ) -> None:
-        self.settings = settings
-        self.upstreams = Upstreams(settings.models, settings.limits)
-        self.health = Health()
-        self._profile = profile
-        self._pins = ToolCallPins(state_folder())
-        self.planner = Planner(settings, profile, self._pins, {})
-        self._engine = open_database(settings)
-        self.keys = {key.sha256: key for key in list_keys(self._engine)}
-        self.learner: Learner | None = None
-        if settings.learning.enabled:
-            self.learner = Learner(
-                settings.learning, self._engine, self.planner.router, self.upstreams, self.health, self._adopt
-            )
+        self.engine = open_database(settings)
+        self.keys = read_keys(self.engine)
+        self.ledger = Ledger(self.engine, settings.ledger)
+        self.metrics = Metrics()
+        self._shared = Shared(settings.valkey_url)
+        self._rates = RateLimits(self.engine, self._shared)
+        self._tracing = _tracing()
         self._on_record = on_record
+        self.serving = Serving(settings, profile, self.engine, Health(), ToolCallPins(state_folder(), self._shared))
+        self._serving_stack = AsyncExitStack()
+        self._retiring: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
-            stack.callback(self._engine.dispose)
-            stack.push_async_callback(self.upstreams.aclose)
-            await stack.enter_async_context(
-                repeating({self._reprice: _REPRICE_SECONDS, self._reread_keys: _KEYS_SECONDS})
-            )
-            if self.learner:
-                await stack.enter_async_context(self.learner.running())
+            stack.callback(self.engine.dispose)
+            stack.push_async_callback(self._shared.aclose)
+            if self._tracing:
+                stack.callback(self._tracing.close)
+            await stack.enter_async_context(self.ledger.running())
+            await stack.enter_async_context(repeating({self.reread_keys: _KEYS_SECONDS}))
+            await self._serving_stack.enter_async_context(self.serving.running())
             yield
+            await asyncio.gather(self._serving_stack.aclose(), *self._retiring)
 
-    async def complete(
-        self, request: ChatRequest, header_weight: str | None, caller: str, recipient: Recipient
-    ) -> None:
-        planner, learner = self.planner, self.learner
-        record = Record(await self._plan(request, header_weight, caller), caller)
-        if learner and self.settings.learning.explore_share:
-            await learner.experiments.explore(request, record.plan)
-        answer = None
+    async def complete(self, request: ChatRequest, key: Key, recipient: Recipient) -> None:
+        self.ledger.check_room()
+        serving = self.serving
+        serving.in_flight += 1
         try:
-            answer = await Forwarding(
-                request, record, recipient, self.upstreams, self.health, self._pins, self.settings.limits
-            ).run()
+            planner, learner = serving.planner, serving.learner
+            record = Record(await planner.plan(request, key), key.name, unpriced_field(request.body) is not None)
+            recipient.headers = {"x-carrot-request-id": record.id}
+            answer = None
+            try:
+                await self._admit(request, key, record)
+                if learner and serving.settings.learning.explore_share:
+                    await learner.experiments.explore(request, record.plan)
+                hold = None if key.policy.budget is None else BudgetHold(key, record, self.ledger)
+                answer = await Forwarding(request, record, recipient, serving, hold).run()
+                record.status = ANSWERED
+            except Exception:
+                record.status = FAILED if record.attempts else REFUSED
+                raise
+            finally:
+                self._account(request, record, serving)
+                if learner:
+                    learner.finish(request, record, answer, planner.deployments)
         finally:
-            if learner:
-                learner.finish(request, record, answer, planner.deployments)
-            self._on_record(record)
+            serving.in_flight -= 1
 
-    async def route(self, request: ChatRequest, header_weight: str | None, caller: str) -> dict[str, Any]:
-        plan = await self._plan(request, header_weight, caller)
-        deployments = [option.deployment for option in plan.options]
-        first = min(deployments, key=lambda each: (self.health.rest_left(each) > 0, self.health.is_shaky(each)))
-        shown = explain(plan.decision, first.name, plan.reason)
-        for candidate in shown["candidates"]:
-            deployment = self.planner.deployments[candidate["model"]]
-            candidate["price_source"] = deployment.price_source
-            candidate["resting"] = self.health.rest_left(deployment) > 0 or self.health.is_shaky(deployment)
-        return shown
-
-    async def _plan(self, request: ChatRequest, header_weight: str | None, caller: str) -> Plan:
-        plan = await self.planner.plan(request, header_weight, caller)
+    async def route(self, request: ChatRequest, key: Key) -> dict[str, Any]:
+        serving = self.serving
+        plan = await serving.planner.plan(request, key)
         if not plan.options:
             raise refusal(plan.decision.excluded)
-        return plan
+        first = min(plan.options, key=lambda option: serving.health.standing(option.deployment))
+        shown = explain(plan.decision, first.deployment.name, plan.reason)
+        for candidate in shown["candidates"]:
+            deployment = serving.planner.deployments[candidate["model"]]
+            candidate["price_source"] = deployment.price_source
+            candidate["resting"] = any(serving.health.standing(deployment))
+        return shown
 
-    def _adopt(self, corrections: dict[str, Correction]) -> None:
-        self.planner = Planner(self.settings, self._profile, self._pins, corrections)
+    async def reconfigure(self, settings: Settings, profile: Profile) -> None:
+        old = self.serving
+        if (settings.database_url, settings.valkey_url) != (old.settings.database_url, old.settings.valkey_url):
+            raise InputError("database_url and valkey_url change only with a restart")
+        serving = await asyncio.to_thread(Serving, settings, profile, self.engine, old.health, old.pins)
+        stack = AsyncExitStack()
+        await stack.enter_async_context(serving.running())
+        retiring = asyncio.create_task(self._serving_stack.aclose())
+        self._retiring.add(retiring)
+        retiring.add_done_callback(self._retiring.discard)
+        self.serving, self._serving_stack, self.ledger.settings = serving, stack, settings.ledger
 
-    async def _reprice(self) -> None:
-        """Some list prices change with the hour or the date."""
-        if resolve_deployments(self.settings, self._profile.description) != self.planner.deployments:
-            self._adopt(self.planner.corrections)
+    async def reread_keys(self) -> None:
+        self.keys = await asyncio.to_thread(read_keys, self.engine)
 
-    async def _reread_keys(self) -> None:
-        self.keys = {key.sha256: key for key in await asyncio.to_thread(list_keys, self._engine)}
+    async def _admit(self, request: ChatRequest, key: Key, record: Record) -> None:
+        if not record.plan.options:
+            raise refusal(record.plan.decision.excluded)
+        if key.policy.requests_per_minute or key.policy.tokens_per_minute:
+            predicted = record.plan.options[0].prediction
+            await self._rates.admit(
+                key, request.demand.input_tokens + round(predicted.output_tokens if predicted else 0)
+            )
+
+    def _account(self, request: ChatRequest, record: Record, serving: Serving) -> None:
+        record.seconds = record.age()
+        self.ledger.add(record, serving.planner.baseline)
+        self.metrics.count_request(record)
+        if self._tracing:
+            self._tracing.trace(record, request.traceparent, serving.planner.deployments)
+        if serving.settings.log_requests:
+            log_request(record)
+        self._on_record(record)
+
+
+def _tracing() -> "Tracing | None":
+    if not (os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")):
+        return None
+    try:
+        from app.telemetry.tracing import Tracing
+    except ImportError:
+        raise InputError('an OTLP endpoint is set, so install the otel extra: pip install ".[otel]"') from None
+    return Tracing()

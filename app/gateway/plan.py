@@ -9,7 +9,8 @@ from app.chat.request import ChatRequest, read_weight
 from app.errors import ApiError, invalid
 from app.gateway.estimator import Estimator
 from app.gateway.pins import ToolCallPins
-from app.storage.keys import OPERATOR
+from app.keys.narrowing import narrow
+from app.keys.policy import OPERATOR, Key
 from app.upstreams.deployment import Deployment, build_router, resolve_deployments
 from config.settings import AUTO, Settings, is_auto
 from models.learning.correction import Correction
@@ -43,6 +44,9 @@ class Plan:
     # In observe mode, where a named request would have gone.
     would_choose: Candidate | None = None
 
+    def prediction_for(self, model: str) -> Candidate | None:
+        return next((option.prediction for option in self.options if option.deployment.name == model), None)
+
 
 class Planner:
     """Never changed once built: new prices or a refit make a new one, and requests under way keep the old."""
@@ -59,14 +63,20 @@ class Planner:
             for caller, correction in corrections.items()
         }
         self._pins = pins
+        strongest = self.router.pool[int(self.router.overall_record().quality.argmax())].name
+        self.baseline = self.deployments[settings.ledger.baseline or strongest]
 
-    async def plan(self, request: ChatRequest, header_weight: str | None, caller: str) -> Plan:
+    async def plan(self, request: ChatRequest, key: Key) -> Plan:
         """The plan has no options when no model can take the request; `refusal` then says why."""
         target = self._resolve(request.model)
-        weight = self._weight(request, header_weight, target)
+        in_name = read_weight(target.partition(":")[2], "model") if target != AUTO and is_auto(target) else None
+        weight = key.weight(in_name if request.cost_weight is None else request.cost_weight, self.settings.cost_weight)
         if unknown := request.demand.allowed and sorted(request.demand.allowed - self.deployments.keys()):
             raise invalid("routing.models", f"there is no model {unknown[0][:100]!r}")
-        estimator = self._estimators.get(caller) or self._estimators[OPERATOR]
+        if key.policy.models is not None and not is_auto(target) and target not in key.policy.models:
+            raise ApiError(403, f"this key may not use {target}", "model_not_allowed", "model")
+        narrow(request, key)
+        estimator = self._estimators.get(key.name) or self._estimators[OPERATOR]
         if not is_auto(target):
             return await self._plan_named(request, self.deployments[target], weight, estimator)
 
@@ -74,7 +84,7 @@ class Planner:
         decision = router.decide(request.demand, estimate or router.overall_record(), weight)
         options = [Option(self.deployments[candidate.model.name], candidate) for candidate in decision.candidates]
         reason = RANKED if estimate else PREDICTION_FAILED
-        if request.answered_calls and (maker := self._pins.maker(request, (o.deployment.name for o in options))):
+        if request.answered_calls and (maker := await self._pins.maker(request, [o.deployment.name for o in options])):
             options.sort(key=lambda option: option.deployment.name != maker)
             reason = TOOL_LOOP
         return Plan(options, reason, decision, estimate.features if estimate else None, router.graded)
@@ -94,7 +104,7 @@ class Planner:
 
         exclusion = check_window(deployment.traits, demand) if deployment.traits.truncates_silently else None
         if demand.allowed is not None and name not in demand.allowed:
-            exclusion = Exclusion(RESTRICTED, "not in routing.models")
+            exclusion = Exclusion(RESTRICTED, "not allowed by routing.models or the key")
         elif limited and not exclusion:
             unknown = Exclusion(RESTRICTED, "has no prediction to hold against routing's limits")
             exclusion = check_limits(prediction.quality, prediction.cost, demand) if prediction else unknown
@@ -116,14 +126,6 @@ class Planner:
             message = f"there is no model {name[:100]!r}; use auto or one of {', '.join(self.deployments)}"
             raise ApiError(404, message, "model_not_found", "model")
         return target
-
-    def _weight(self, request: ChatRequest, header: str | None, target: str) -> float:
-        in_header = None if header is None else read_weight(header, "X-Cost-Weight")
-        in_name = read_weight(target.partition(":")[2], "model") if target != AUTO and is_auto(target) else None
-        for weight in (request.cost_weight, in_header, in_name):
-            if weight is not None:
-                return weight
-        return self.settings.cost_weight
 
 
 def refusal(excluded: dict[str, Exclusion]) -> ApiError:

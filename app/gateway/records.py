@@ -1,14 +1,13 @@
 """What happened to a request. A record holds no prompt, answer or upstream message."""
 
-import os
 import time
 from dataclasses import dataclass, field
 
 from app.gateway.plan import Plan
-from app.storage.answers import id_at
+from app.storage.ids import new_id
 from models.prices import Usage
 
-ANSWERED, CANCELLED = "answered", "cancelled"
+ANSWERED, CANCELLED, FAILED, REFUSED = "answered", "cancelled", "failed", "refused"
 
 
 @dataclass(slots=True)
@@ -19,15 +18,27 @@ class Attempt:
     # None where the upstream refused the request or was never reached, which providers do not bill.
     usage: Usage | None = None
     cost: float = 0.0
+    # Seconds from the request's start.
+    began: float = 0.0
+    ended: float = 0.0
 
 
 @dataclass(slots=True)
 class Record:
     plan: Plan
     caller: str
-    id: str = field(default_factory=lambda: id_at(time.time()) + os.urandom(10).hex())
+    # The request has a field that may change its price.
+    unpriced: bool = False
+    id: str = field(default_factory=new_id)
     attempts: list[Attempt] = field(default_factory=list)
+    status: str = CANCELLED
+    seconds: float = 0.0
+    budget_period: str | None = None
+    _started: float = field(default_factory=time.monotonic)
 
     @property
     def cost(self) -> float:
-        return sum(attempt.cost for attempt in self.attempts)
+        return sum([attempt.cost for attempt in self.attempts])
+
+    def age(self) -> float:
+        return round(time.monotonic() - self._started, 4)

@@ -130,9 +130,7 @@ class Experiments:
             await asyncio.to_thread(allowance.settle, self._engine, day, cost - hold)
 
     def _usable(self, options: Sequence[Option]) -> list[Option]:
-        return [
-            o for o in options if not self._health.rest_left(o.deployment) and not self._health.is_shaky(o.deployment)
-        ]
+        return [option for option in options if not any(self._health.standing(option.deployment))]
 
     def _draw(self, options: list[Option], plan: Plan) -> tuple[Option, float]:
         probabilities = alternatives([plan.graded.get(option.deployment.name, 0) for option in options])

@@ -1,9 +1,10 @@
 """Learning from traffic, as the gateway sees it."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from sqlalchemy import Engine
+from sqlalchemy.exc import SQLAlchemyError
 
 from app.chat.answer import Answer
 from app.chat.request import ChatRequest
@@ -12,7 +13,7 @@ from app.learning.experiments import Experiments
 from app.learning.lessons import Lessons
 from app.learning.recorder import FLUSH_SECONDS, Recorder
 from app.learning.upkeep import Upkeep
-from app.periodic import Work, repeating
+from app.periodic import repeating
 from app.upstreams.client import Upstreams
 from app.upstreams.deployment import Deployment
 from app.upstreams.health import Health
@@ -42,13 +43,14 @@ class Learner:
     async def running(self) -> AsyncIterator[None]:
         upkeep = self.upkeep
         await upkeep.follow_live_version()
-        polled: dict[Work, float] = dict.fromkeys((upkeep.follow_live_version, upkeep.refit_if_due), _POLL_SECONDS)
+        polled = dict.fromkeys((upkeep.follow_live_version, upkeep.refit_if_due), _POLL_SECONDS)
         try:
             async with repeating({**polled, self.recorder.flush: FLUSH_SECONDS, upkeep.expire: _EXPIRE_SECONDS}):
                 yield
         finally:
             await self.experiments.drain()
-            await self.recorder.flush()
+            with suppress(SQLAlchemyError):  # these rows only teach; the ledger has a spool
+                await self.recorder.flush()
 
     def finish(
         self, request: ChatRequest, record: Record, answer: Answer | None, deployments: dict[str, Deployment]

@@ -14,8 +14,9 @@ import numpy as np
 from safetensors.numpy import load, save
 from sqlalchemy import Engine
 
+from app.keys.policy import OPERATOR
 from app.storage.answers import busiest_callers, latest_answers
-from app.storage.keys import OPERATOR, list_keys
+from app.storage.keys import read_keys
 from app.storage.versions import State, Versions
 from models.arrays import Tensors, prefixed, under
 from models.learning.correction import Correction
@@ -73,7 +74,10 @@ class Lessons:
         return self._observations(self._trusted(), _LATEST_SHARED)
 
     def _trusted(self) -> list[str]:
-        return [OPERATOR, *(key.name for key in list_keys(self._engine) if key.trusted and not key.revoked)]
+        return [
+            OPERATOR,
+            *(key.name for key in read_keys(self._engine).values() if key.policy.trusted and not key.revoked),
+        ]
 
     def _scopes(self) -> Iterator[tuple[str, Observations]]:
         shared, trusted = self.shared_observations(), self._trusted()

@@ -10,7 +10,8 @@ from sqlalchemy import Engine
 
 from app.chat.request import ChatRequest
 from app.gateway.records import Attempt, Record
-from app.storage.answers import add_answers, grade_answer, id_at
+from app.storage.answers import add_answers, grade_answer
+from app.storage.ids import id_at
 
 FLUSH_SECONDS = 0.25
 # While the database is away, the oldest rows give way beyond this many.
@@ -33,7 +34,7 @@ class Recorder:
         assert attempt.usage is not None
         plan, demand = record.plan, request.demand
         length = attempt.usage.output_tokens / demand.choices
-        predicted = next((o.prediction for o in plan.options if o.deployment.name == attempt.model), None)
+        predicted = plan.prediction_for(attempt.model)
         prompt = demand.question[-_LONGEST_STORED_PROMPT:].replace("\0", "") if self._store_prompts else None
         self._waiting.append(
             {

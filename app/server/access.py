@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from app.errors import ApiError
+from app.keys.policy import OPERATOR_KEY, Key
 from app.server.exchange import Exchange
-from app.storage.keys import OPERATOR, Key, hash_key
+from app.storage.keys import hash_key
 from config.errors import InputError
 
 KEY_VARIABLE = "CARROT_API_KEY"
-PROBES = ("/healthz", "/readyz")
 
 
 def gateway_key(host: str, has_stored_keys: bool) -> str | None:
@@ -31,18 +31,18 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-def identify(exchange: Exchange, operator_key: str | None, keys: Mapping[str, Key]) -> str:
-    """Return the caller's name. Revoked keys count too: revoking the last one must not open the gateway to all."""
+def identify(exchange: Exchange, operator_key: str | None, keys: Mapping[str, Key]) -> Key:
+    """Revoked keys count too: revoking the last one must not open the gateway to all."""
     if operator_key is None and not keys:
         _refuse_web_pages(exchange)
-        return OPERATOR
+        return OPERATOR_KEY
     scheme, _, text = (exchange.header(b"authorization") or "").partition(" ")
     if scheme.lower() == "bearer":
         offered = text.strip().encode("latin-1")
         if operator_key and hmac.compare_digest(offered, operator_key.encode()):
-            return OPERATOR
+            return OPERATOR_KEY
         if (key := keys.get(hash_key(offered))) and not key.revoked:
-            return key.name
+            return key
     message = "send a key of this gateway as `Authorization: Bearer KEY`"
     raise ApiError(401, message, "invalid_api_key", headers={"www-authenticate": "Bearer"})
 

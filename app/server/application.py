@@ -1,64 +1,111 @@
 """The ASGI application. Every request passes the access check; the frequent POSTs then skip FastAPI's layers."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 
 import msgspec
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from app.chat.body import decode_body
-from app.chat.request import Json, parse_chat
+from app.chat.request import ChatRequest, Json, parse_chat, read_weight
 from app.errors import ApiError, log_bug
 from app.gateway.gateway import Gateway
-from app.server.access import PROBES, identify
-from app.server.endpoints import create_api
+from app.keys.policy import Key
+from app.server.access import identify
+from app.server.endpoints import OPEN_PATHS, create_api
 from app.server.exchange import CallerLeft, Exchange
 from app.server.feedback import take_feedback
 
+_MOST_ADMIN_BYTES = 2**20
+
 
 class Application:
-    def __init__(self, gateway: Gateway, key: str | None) -> None:
+    def __init__(self, gateway: Gateway, operator_key: str | None, config: Path | None = None) -> None:
+        """With `config`, changes to that file and its profile are followed."""
         self._gateway = gateway
-        self._key = key
-        self._api = create_api(gateway)
-        self._posts: dict[str, Callable[[Exchange, str], Awaitable[None]]] = {
+        self._operator_key = operator_key
+        self._api = create_api(gateway, operator_key is not None, config)
+        self._posts: dict[str, Callable[[Exchange, Json, Key], Awaitable[None]]] = {
             "/v1/chat/completions": self._complete,
             "/v1/route": self._route,
             "/v1/feedback": self._feedback,
         }
+        self._requests_in_flight = self._bytes_in_flight = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"] in PROBES:
+        if scope["type"] != "http" or scope["path"] in OPEN_PATHS:
             return await self._api(scope, receive, send)
         exchange = Exchange(scope, receive, send)
         try:
-            caller = identify(exchange, self._key, self._gateway.keys)
-            if handle := self._posts.get(exchange.path):
-                await handle(exchange, caller)
+            key = identify(exchange, self._operator_key, self._gateway.keys)
+            if exchange.path in self._posts:
+                await self._post(exchange, key)
             else:
-                await self._api(scope, receive, send)
+                await self._api({**scope, "carrot.key": key}, await _within_limits(exchange, receive), send)
         except ApiError as error:
+            self._gateway.metrics.count_error(error.status)
             await exchange.send_error(error)
         except CallerLeft:
             pass
+        except asyncio.CancelledError:  # the time to drain is over
+            await exchange.send_error(ApiError(503, "the gateway is stopping; send it again", "shutting_down"))
         except Exception as error:
-            log_bug("request failed", error)
+            log_bug("request failed", error, exchange.headers.get("x-carrot-request-id"))
+            self._gateway.metrics.count_error(500)
             await exchange.send_error(ApiError(500, "the gateway failed; its log says where", "internal_error"))
 
-    async def _complete(self, exchange: Exchange, caller: str) -> None:
-        request = parse_chat(await self._read(exchange))
-        await exchange.while_connected(
-            self._gateway.complete(request, exchange.header(b"x-cost-weight"), caller, exchange)
-        )
-
-    async def _route(self, exchange: Exchange, caller: str) -> None:
-        request = parse_chat({"model": "auto"} | await self._read(exchange))
-        decision = await self._gateway.route(request, exchange.header(b"x-cost-weight"), caller)
-        await exchange.send_json(200, msgspec.json.encode(decision))
-
-    async def _feedback(self, exchange: Exchange, caller: str) -> None:
-        await exchange.send_json(200, await take_feedback(self._gateway.learner, await self._read(exchange), caller))
-
-    async def _read(self, exchange: Exchange) -> Json:
+    async def _post(self, exchange: Exchange, key: Key) -> None:
         if exchange.method != "POST":
             raise ApiError(405, f"use POST for {exchange.path}", "method_not_allowed", headers={"allow": "POST"})
-        return decode_body(await exchange.read_body(self._gateway.settings.limits.max_body_bytes))
+        limits = self._gateway.serving.settings.limits
+        if self._requests_in_flight >= limits.max_in_flight or self._bytes_in_flight >= limits.max_bytes_in_flight:
+            raise ApiError(
+                503, "the gateway is at its limit of open requests", "overloaded", headers={"retry-after": "1"}
+            )
+        size = exchange.stated_size()
+        self._requests_in_flight += 1
+        self._bytes_in_flight += size
+        try:
+            content = await exchange.read_body(limits.max_body_bytes)
+            self._bytes_in_flight += len(content) - size
+            size, body = len(content), decode_body(content)
+            del content
+            await self._posts[exchange.path](exchange, body, key)
+        finally:
+            self._requests_in_flight -= 1
+            self._bytes_in_flight -= size
+
+    async def _complete(self, exchange: Exchange, body: Json, key: Key) -> None:
+        await exchange.while_connected(self._gateway.complete(_chat(exchange, body), key, exchange))
+
+    async def _route(self, exchange: Exchange, body: Json, key: Key) -> None:
+        decision = await self._gateway.route(_chat(exchange, {"model": "auto"} | body), key)
+        await exchange.send_json(200, msgspec.json.encode(decision))
+
+    async def _feedback(self, exchange: Exchange, body: Json, key: Key) -> None:
+        await exchange.send_json(200, await take_feedback(self._gateway.serving.learner, body, key.name))
+
+
+def _chat(exchange: Exchange, body: Json) -> ChatRequest:
+    request = parse_chat(body)
+    request.traceparent = exchange.header(b"traceparent")
+    if (header := exchange.header(b"x-cost-weight")) is not None:
+        weight = read_weight(header, "X-Cost-Weight")
+        request.cost_weight = weight if request.cost_weight is None else request.cost_weight
+    return request
+
+
+async def _within_limits(exchange: Exchange, receive: Receive) -> Receive:
+    """FastAPI would read a body of any size and depth, so it gets one that has been checked."""
+    if exchange.method != "POST":
+        return receive
+    content = await exchange.read_body(_MOST_ADMIN_BYTES)
+    if content:
+        decode_body(content)
+    waiting: list[Message] = [{"type": "http.request", "body": content}]
+
+    async def replay() -> Message:
+        return waiting.pop() if waiting else await receive()
+
+    return replay

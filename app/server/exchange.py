@@ -34,8 +34,11 @@ class Exchange:
         value = self._request_headers.get(name)
         return None if value is None else value.decode("latin-1")
 
+    def stated_size(self) -> int:
+        return int(self._request_headers.get(b"content-length", 0))
+
     async def read_body(self, most: int) -> bytes:
-        parts, size = [], int(self._request_headers.get(b"content-length", 0))
+        parts, size = [], self.stated_size()
         received = 0
         while max(size, received) <= most:
             message = await self._receive()
@@ -45,7 +48,7 @@ class Exchange:
             received += len(parts[-1])
             if received <= most and not message.get("more_body"):
                 return b"".join(parts)
-        raise ApiError(413, f"the body is larger than {most} bytes (limits.max_body_bytes)", "body_too_large")
+        raise ApiError(413, f"the body is larger than {most} bytes", "body_too_large")
 
     async def while_connected(self, work: Awaitable[None]) -> None:
         """Do `work`, and cancel it if the caller leaves."""

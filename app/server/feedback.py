@@ -6,7 +6,7 @@ import msgspec
 from sqlalchemy.exc import SQLAlchemyError
 
 from app.chat.request import Json
-from app.errors import ApiError, invalid, log_bug
+from app.errors import ApiError, database_away, invalid
 from app.learning.learner import Learner
 from app.storage.answers import BY_CALLER
 
@@ -26,10 +26,7 @@ async def take_feedback(learner: Learner | None, body: Json, caller: str) -> byt
     try:
         found = await learner.recorder.grade(feedback.request_id, caller, feedback.score, BY_CALLER)
     except SQLAlchemyError as error:
-        log_bug("feedback could not be stored", error)
-        raise ApiError(
-            503, "the database is away; send it again", "database_unavailable", headers={"retry-after": "5"}
-        ) from None
+        raise database_away(error) from None
     if not found:
         message = "this key got no answer with that x-carrot-request-id, or it is no longer kept"
         raise ApiError(404, message, "request_not_found", "request_id")

@@ -1,9 +1,11 @@
 """Start the gateway under uvicorn."""
 
 import gc
-import logging
 import os
 import socket
+import sys
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import uvicorn
@@ -13,13 +15,14 @@ from app.errors import log
 from app.gateway.gateway import Gateway
 from app.server.access import gateway_key
 from app.server.application import Application
+from app.telemetry.logs import configure_logging
+from app.telemetry.metrics import WORKERS_FOLDER_VARIABLE
 from config.errors import InputError
 from config.loading import load_settings
 from models.profile_file import load_profile
 
 # Longer than load balancers keep an idle connection, so that they never reuse one that is being closed.
 _KEEP_ALIVE_SECONDS = 75
-_DRAIN_SECONDS = 30
 
 
 class ApplicationFactory:
@@ -34,9 +37,9 @@ class ApplicationFactory:
         return Gateway(settings, load_profile(settings.profile))
 
     def __call__(self, gateway: Gateway | None = None) -> Application:
-        _configure_logging()
+        configure_logging()
         gateway = gateway or self.gateway()
-        application = Application(gateway, gateway_key(self._host, bool(gateway.keys)))
+        application = Application(gateway, gateway_key(self._host, bool(gateway.keys)), self._config)
         # What start-up built lives for good, so the collector need not walk it again and again.
         gc.freeze()
         gc.set_threshold(10_000)
@@ -47,10 +50,11 @@ def serve(config: Path, host: str, port: int, workers: int) -> None:
     factory = ApplicationFactory(config, host)
     gateway = factory.gateway()
     gateway_key(host, bool(gateway.keys))
+    _allow_many_sockets()
     listener = _listen(host, port)
 
-    _configure_logging()
-    for name, deployment in gateway.planner.deployments.items():
+    configure_logging()
+    for name, deployment in gateway.serving.planner.deployments.items():
         price = deployment.price
         log.info(
             "%s: $%g in, $%g out per million tokens (%s)", name, price.input, price.output, deployment.price_source
@@ -65,12 +69,15 @@ def serve(config: Path, host: str, port: int, workers: int) -> None:
         access_log=False,
         proxy_headers=False,
         server_header=False,
+        log_config=None,
         log_level="warning",
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=_DRAIN_SECONDS,
+        timeout_graceful_shutdown=gateway.serving.settings.limits.drain_seconds,
     )
     if workers > 1:
-        Multiprocess(options, sockets=[listener]).run()
+        with tempfile.TemporaryDirectory(prefix="carrot-metrics-") as folder:
+            os.environ[WORKERS_FOLDER_VARIABLE] = folder
+            Multiprocess(options, sockets=[listener]).run()
     else:
         uvicorn.Server(options).run([listener])
 
@@ -85,6 +92,11 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _configure_logging() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    log.setLevel(logging.INFO)
+def _allow_many_sockets() -> None:
+    """Each open stream takes two, and the usual soft limit is 1,024 files."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2**16 if hard < 0 else min(hard, 2**16)), hard))

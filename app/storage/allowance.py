@@ -1,21 +1,22 @@
 """The daily cap on what exploring, shadowing and judging may spend, shared by all workers."""
 
-from datetime import UTC, datetime
+import time
 
 from sqlalchemy import Engine, select, update
 
-from app.storage.database import insert_if_absent
+from app.storage.database import insert_new
+from app.storage.ids import day_of
 from app.storage.schema import learning_spend
 
 
 def today() -> str:
-    return datetime.now(UTC).date().isoformat()
+    return day_of(time.time())
 
 
 def reserve(engine: Engine, day: str, dollars: float, cap: float) -> bool:
-    insert_if_absent(engine, learning_spend, day=day, dollars=0)
     total = learning_spend.c.dollars + dollars
     with engine.begin() as connection:
+        connection.execute(insert_new(connection, learning_spend).values(day=day, dollars=0))
         change = update(learning_spend).where(learning_spend.c.day == day, total <= cap).values(dollars=total)
         return bool(connection.execute(change).rowcount)
 

@@ -4,14 +4,13 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Engine, Row, delete, func, insert, select, update
-from sqlalchemy.exc import IntegrityError
+from sqlalchemy import Engine, Row, func, select, update
 
-from app.storage.database import insert_if_absent
+from app.storage.database import delete_batch, insert_new
+from app.storage.ids import id_at
 from app.storage.schema import answers
 
 BY_CALLER, BY_MODEL = "caller", "model"
-_DELETE_BATCH = 2000
 _LEARNED_FROM = (
     "id",
     "caller",
@@ -25,18 +24,9 @@ _LEARNED_FROM = (
 )
 
 
-def id_at(seconds: float) -> str:
-    """Where the ids of that moment begin."""
-    return f"req_{max(0, int(seconds * 1000)):012x}"
-
-
 def add_answers(engine: Engine, rows: list[dict[str, Any]]) -> None:
-    try:
-        with engine.begin() as connection:
-            connection.execute(insert(answers), rows)
-    except IntegrityError:  # an earlier try was committed after all
-        for row in rows:
-            insert_if_absent(engine, answers, **row)
+    with engine.begin() as connection:
+        connection.execute(insert_new(connection, answers), rows)
 
 
 def grade_answer(engine: Engine, request_id: str, caller: str, score: float, labelled_by: str) -> bool:
@@ -92,20 +82,14 @@ def expire_answers(engine: Engine, retention_days: float, most_ungraded: int) ->
         newest_surplus = connection.scalar(
             select(answers.c.id).order_by(answers.c.id.desc()).offset(most_ungraded).limit(1)
         )
-    deleted = _delete_batch(engine, answers.c.id < id_at(time.time() - 86_400 * retention_days))
+    deleted = delete_batch(engine, answers, answers.c.id < id_at(time.time() - 86_400 * retention_days))
     if newest_surplus:
-        deleted += _delete_batch(engine, (answers.c.id <= newest_surplus) & answers.c.graded.is_(None))
+        deleted += delete_batch(engine, answers, (answers.c.id <= newest_surplus) & answers.c.graded.is_(None))
     return deleted
 
 
 def forget_caller(engine: Engine, caller: str) -> int:
     total = 0
-    while deleted := _delete_batch(engine, answers.c.caller == caller):
+    while deleted := delete_batch(engine, answers, answers.c.caller == caller):
         total += deleted
     return total
-
-
-def _delete_batch(engine: Engine, condition: ColumnElement[bool]) -> int:
-    batch = select(answers.c.id).where(condition).limit(_DELETE_BATCH)
-    with engine.begin() as connection:
-        return connection.execute(delete(answers).where(answers.c.id.in_(batch))).rowcount

@@ -2,12 +2,25 @@
 
 import sqlite3
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
-from typing import Any
 
-from sqlalchemy import URL, Engine, Table, create_engine, event, insert, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Engine,
+    Insert,
+    Table,
+    create_engine,
+    delete,
+    event,
+    make_url,
+    select,
+)
+from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from app.storage.migrations import migrate
 from config.errors import InputError
@@ -15,6 +28,7 @@ from config.loading import state_folder
 from config.settings import Settings
 
 _PATIENCE_SECONDS = 10
+_DELETE_BATCH = 2000
 
 
 def open_database(settings: Settings) -> Engine:
@@ -29,15 +43,26 @@ def open_database(settings: Settings) -> Engine:
             "database_url must look like sqlite:///carrot.db or postgresql://USER:PASSWORD@HOST/NAME"
         ) from None
     except ImportError:
-        raise InputError('PostgreSQL needs the postgres extra: pip install ".[postgres]" in the checkout') from None
+        raise InputError('PostgreSQL needs the replicas extra: pip install ".[replicas]" in the checkout') from None
     except DBAPIError as error:
         raise InputError(f"cannot open the database: {str(error.orig).strip().splitlines()[0]}") from None
     return engine
 
 
-def insert_if_absent(engine: Engine, table: Table, **values: Any) -> None:
-    with suppress(IntegrityError), engine.begin() as connection:
-        connection.execute(insert(table).values(values))
+def insert_new(connection: Connection, table: Table, replacing: Sequence[str] = ()) -> Insert:
+    """An insert that leaves an existing row alone, but for the columns in `replacing`."""
+    statement = import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
+    if not replacing:
+        return statement.on_conflict_do_nothing()
+    changes = {name: statement.excluded[name] for name in replacing}
+    return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
+
+
+def delete_batch(engine: Engine, table: Table, condition: ColumnElement[bool]) -> int:
+    """Delete a few rows, so that no lock is held for long. Return how many."""
+    batch = select(table.c.id).where(condition).limit(_DELETE_BATCH)
+    with engine.begin() as connection:
+        return connection.execute(delete(table).where(table.c.id.in_(batch))).rowcount
 
 
 def _default_url() -> URL:

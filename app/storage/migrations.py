@@ -10,7 +10,7 @@ _POSTGRESQL_LOCK = 0xCA2207
 def _m001_learning(connection: Connection) -> None:
     blob = "BYTEA" if connection.dialect.name == "postgresql" else "BLOB"
     for statement in (
-        """CREATE TABLE keys (name TEXT PRIMARY KEY, sha256 TEXT NOT NULL UNIQUE, trusted BOOLEAN NOT NULL,
+        """CREATE TABLE keys (name TEXT PRIMARY KEY, sha256 TEXT NOT NULL UNIQUE, policy TEXT NOT NULL,
             created DOUBLE PRECISION NOT NULL, revoked DOUBLE PRECISION)""",
         f"""CREATE TABLE answers (id TEXT PRIMARY KEY, caller TEXT NOT NULL, model TEXT NOT NULL,
             probability DOUBLE PRECISION NOT NULL, profile TEXT NOT NULL, features {blob}, input_tokens BIGINT NOT NULL,
@@ -28,7 +28,27 @@ def _m001_learning(connection: Connection) -> None:
         connection.execute(text(statement))
 
 
-STEPS = [_m001_learning]
+def _m002_ledger(connection: Connection) -> None:
+    for statement in (
+        """CREATE TABLE ledger (id TEXT PRIMARY KEY, day TEXT NOT NULL, key TEXT NOT NULL, model TEXT NOT NULL,
+            status TEXT NOT NULL, reason TEXT NOT NULL, cost_weight DOUBLE PRECISION,
+            predicted_quality DOUBLE PRECISION, predicted_cost DOUBLE PRECISION, input_tokens BIGINT NOT NULL,
+            output_tokens BIGINT NOT NULL, cache_read_tokens BIGINT NOT NULL, cache_write_tokens BIGINT NOT NULL,
+            reasoning_tokens BIGINT NOT NULL, cost DOUBLE PRECISION NOT NULL, estimated BOOLEAN NOT NULL,
+            baseline TEXT NOT NULL, baseline_cost DOUBLE PRECISION NOT NULL, seconds DOUBLE PRECISION,
+            budget_period TEXT, detail TEXT NOT NULL)""",
+        "CREATE INDEX ledger_by_key ON ledger (key, id)",
+        """CREATE TABLE spend (key TEXT, period TEXT, settled DOUBLE PRECISION NOT NULL,
+            held DOUBLE PRECISION NOT NULL, PRIMARY KEY (key, period))""",
+        """CREATE TABLE holds (id TEXT PRIMARY KEY, key TEXT NOT NULL, period TEXT NOT NULL,
+            dollars DOUBLE PRECISION NOT NULL, model TEXT NOT NULL, worker TEXT NOT NULL)""",
+        "CREATE TABLE workers (id TEXT PRIMARY KEY, seen DOUBLE PRECISION NOT NULL)",
+        "CREATE TABLE counters (name TEXT PRIMARY KEY, count BIGINT NOT NULL, ends DOUBLE PRECISION NOT NULL)",
+    ):
+        connection.execute(text(statement))
+
+
+STEPS = [_m001_learning, _m002_ledger]
 
 
 def migrate(connection: Connection) -> None:

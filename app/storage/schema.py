@@ -9,12 +9,12 @@ keys = Table(
     metadata,
     Column("name", Text, primary_key=True),
     Column("sha256", Text, nullable=False, unique=True),
-    Column("trusted", Boolean, nullable=False),
+    Column("policy", Text, nullable=False),
     Column("created", Double, nullable=False),
     Column("revoked", Double),
 )
 
-# One row for each answer. An id begins with its time, so ids sort by age.
+# One row for each answer, to learn from.
 answers = Table(
     "answers",
     metadata,
@@ -64,4 +64,54 @@ learning_spend = Table(
     metadata,
     Column("day", Text, primary_key=True),
     Column("dollars", Double, nullable=False),
+)
+
+ledger = Table(
+    "ledger",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *(Column(name, Text, nullable=False) for name in ("day", "key", "model", "status", "reason")),
+    *(Column(name, Double) for name in ("cost_weight", "predicted_quality", "predicted_cost")),
+    *(
+        Column(f"{kind}_tokens", BigInteger, nullable=False)
+        for kind in ("input", "output", "cache_read", "cache_write", "reasoning")
+    ),
+    Column("cost", Double, nullable=False),
+    Column("estimated", Boolean, nullable=False),
+    Column("baseline", Text, nullable=False),
+    Column("baseline_cost", Double, nullable=False),
+    Column("seconds", Double),
+    Column("budget_period", Text),
+    # JSON: the attempts, the leading candidates and the exclusions.
+    Column("detail", Text, nullable=False),
+)
+
+spend = Table(
+    "spend",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("period", Text, primary_key=True),
+    Column("settled", Double, nullable=False),
+    Column("held", Double, nullable=False),
+)
+
+holds = Table(
+    "holds",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("key", Text, nullable=False),
+    Column("period", Text, nullable=False),
+    Column("dollars", Double, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("worker", Text, nullable=False),
+)
+
+workers = Table("workers", metadata, Column("id", Text, primary_key=True), Column("seen", Double, nullable=False))
+
+counters = Table(
+    "counters",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("count", BigInteger, nullable=False),
+    Column("ends", Double, nullable=False),
 )

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Engine, delete, insert, select, update
 
-from app.storage.database import insert_if_absent
+from app.storage.database import insert_new
 from app.storage.schema import corrections, learning
 from config.errors import InputError
 
@@ -30,7 +30,8 @@ class Versions:
     def __init__(self, engine: Engine, setup: str) -> None:
         self._engine = engine
         self._setup = setup
-        insert_if_absent(engine, learning, **State(setup)._asdict())
+        with engine.begin() as connection:
+            connection.execute(insert_new(connection, learning).values(State(setup)._asdict()))
 
     def state(self) -> State:
         with self._engine.connect() as connection:

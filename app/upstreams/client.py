@@ -9,6 +9,7 @@ import httpx
 import msgspec
 from httpx_aiohttp import AiohttpTransport
 
+from app.upstreams.deployment import Deployment
 from app.upstreams.failures import Fault, UpstreamFailure, classify
 from config.loading import read_key
 from config.settings import Limits, ModelSettings
@@ -37,8 +38,8 @@ class Endpoint:
 class Upstreams:
     """Calls httpx's transport directly: its client layer and its own pool cost more than the rest of a request."""
 
-    def __init__(self, models: Iterable[ModelSettings], limits: Limits) -> None:
-        self._endpoints = {model.name: Endpoint(model) for model in models}
+    def __init__(self, models: Iterable[Deployment], limits: Limits) -> None:
+        self._endpoints = {each.id: Endpoint(each.settings) for model in models for each in (model, *model.replicas)}
         secrets = {secret for endpoint in self._endpoints.values() for secret in endpoint.secrets}
         self._secrets = sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
         self._extensions = {"timeout": {"connect": limits.connect_seconds}}
@@ -48,9 +49,9 @@ class Upstreams:
             for proxy in {endpoint.proxy for endpoint in self._endpoints.values()}
         }
 
-    async def post(self, model: str, body: bytes) -> httpx.Response:
+    async def post(self, deployment: Deployment, body: bytes) -> httpx.Response:
         """Return a successful response with its body unread; the caller closes it."""
-        endpoint = self._endpoints[model]
+        endpoint = self._endpoints[deployment.id]
         request = httpx.Request(
             "POST", endpoint.url, headers=endpoint.headers, content=body, extensions=self._extensions
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from app.upstreams.catalog import Listing, find_listing
 from config.capabilities import provider_of, traits_of
 from config.errors import InputError
-from config.settings import ModelSettings, Settings, Traits
+from config.settings import Address, ModelSettings, Settings, Traits
 from models.prices import Price
 from models.profile import Description, Profile
 from routers.pool import PoolModel, place
@@ -23,6 +23,10 @@ class Deployment:
     price_source: str
     # Deployments with the same quota are rate-limited together.
     quota: str
+    # The model's name, with a number if it has several deployments.
+    id: str
+    # Those deployments. This one then stands for the model as a whole.
+    replicas: "tuple[Deployment, ...]" = ()
 
 
 def resolve_deployments(settings: Settings, profile: Description | None) -> dict[str, Deployment]:
@@ -50,8 +54,24 @@ def _resolve(model: ModelSettings, profile: Description | None) -> Deployment:
     if listing and traits.context_window is None:
         traits = traits.model_copy(update={"context_window": listing.context_window})
     price, source = _price(model, listing, profile)
-    quota = model.quota or f"{model.base_url} {model.api_key_env} {model.upstream_name}"
-    return Deployment(model.name, model, traits, price, model.price_note or source, quota)
+    whole = Deployment(model.name, model, traits, price, model.price_note or source, _quota(model), model.name)
+    if not model.also_at:
+        return whole
+    # A key is never sent to an address that did not name it.
+    elsewhere = (model.model_copy(update=_address(model, address)) for address in model.also_at)
+    replicas = (
+        replace(whole, settings=each, quota=_quota(each), id=f"{model.name}#{number}")
+        for number, each in enumerate((model, *elsewhere), 1)
+    )
+    return replace(whole, replicas=tuple(replicas))
+
+
+def _address(model: ModelSettings, address: Address) -> dict[str, object]:
+    return address.model_dump() | {"upstream_model": address.upstream_model or model.upstream_model}
+
+
+def _quota(model: ModelSettings) -> str:
+    return model.quota or f"{model.base_url} {model.api_key_env} {model.upstream_name}"
 
 
 def _price(model: ModelSettings, listing: Listing | None, profile: Description | None) -> tuple[Price, str]:

@@ -6,19 +6,11 @@ from models.arrays import Integers
 from models.outcomes.dataset import Outcomes, text_hashes
 from models.predictors.imputation import impute
 
-# Even where the known models all agree, a new one sometimes does not.
-_BASE_VARIANCE = 0.01
-
 
 def informative_rows(outcomes: Outcomes, count: int) -> Integers:
-    """Favour prompts on which the known models disagree, and spread the choice evenly from easy to hard."""
-    scores = impute(outcomes.scores).clip(0, 1)
-    order = np.lexsort((text_hashes(outcomes.prompts), scores.mean(axis=1)))
-    if count >= len(order):
-        return order
-    claims = np.sqrt(scores.var(axis=1) + _BASE_VARIANCE)[order]
-    # No prompt may claim more than one place.
-    while claims.max() > 1.001 * (most := claims.sum() / count):
-        claims = np.minimum(claims, most)
-    marks = (np.arange(count) + 0.5) * claims.sum() / count
-    return np.unique(order[claims.cumsum().searchsorted(marks)])
+    """Spread the choice evenly from the hardest prompt to the easiest, by the known models' scores.
+
+    Favouring the prompts on which they disagree measures much worse: it misjudges the new model's overall level.
+    """
+    order = np.lexsort((text_hashes(outcomes.prompts), impute(outcomes.scores).mean(axis=1)))
+    return np.unique(order[((np.arange(count) + 0.5) * len(order) / count).astype(int)])

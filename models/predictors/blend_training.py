@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import block_diag
 
-from models.arrays import Flags, Floats
+from models.arrays import Floats
 from models.encoders.static import TERM_COUNT, SparseRows, StaticEncoder
 from models.encoders.token_table import base_table
 from models.outcomes.dataset import Outcomes, assign_folds, representative_rows
@@ -22,6 +23,8 @@ _SCORE_FACTORS, _LENGTH_FACTORS = 14, 6
 _DENSE_GAIN, _NEIGHBOUR_GAIN = 0.7, 1.0
 # A neighbour's outcomes are drawn to the overall mean with the force of this many prompts.
 _NEIGHBOUR_PRIOR = 1.0
+_HALF_TRUST_PROMPTS = 100
+_MOST_MISSING = 0.34
 _BATCH = 4096
 
 
@@ -51,7 +54,9 @@ def fit(outcomes: Outcomes, options: TrainingOptions, progress: Progress) -> Fit
     lengths = _fill_lengths(outcomes.output_tokens, log_lengths)
     filled = np.hstack([scores, lengths])
     means = filled.mean(axis=0)
-    heads = _fit_heads(ridge.held_out, outcomes, ridge.validated, score_axes, length_axes, means)
+    trusted = _trusted(np.hstack([outcomes.scores, outcomes.output_tokens]), filled)[ridge.validated]
+    trust = len(outcomes) / (len(outcomes) + _HALF_TRUST_PROMPTS)
+    heads = _fit_heads(ridge.held_out, trusted, score_axes, length_axes, means, trust)
     neighbour_outcomes = (nearby.T @ filled + _NEIGHBOUR_PRIOR * means) / (nearby.sum(axis=0) + _NEIGHBOUR_PRIOR)[
         :, None
     ]
@@ -107,15 +112,21 @@ def _fill_lengths(lengths: Floats, log_lengths: Floats) -> Floats:
     return np.where(np.isnan(lengths), np.maximum(0, np.exp(log_lengths) * np.maximum(shortfall, 1) - 1), lengths)
 
 
+def _trusted(observed: Floats, filled: Floats) -> Floats:
+    """Keep a filled-in outcome only where most models were seen, as they are when one model is new."""
+    mostly_seen = np.isnan(observed).mean(axis=1, keepdims=True) < _MOST_MISSING
+    return np.where(mostly_seen, filled, observed)
+
+
 def _fit_heads(
-    factors: Floats, outcomes: Outcomes, rows: Flags, score_axes: Floats, length_axes: Floats, means: Floats
+    factors: Floats, outcomes: Floats, score_axes: Floats, length_axes: Floats, means: Floats, trust: float
 ) -> Floats:
-    score_slopes = np.hstack([score_axes, np.zeros_like(length_axes)])
-    length_slopes = np.hstack([np.zeros_like(score_axes), length_axes])
-    mean_scores, mean_lengths = np.split(means, 2)
-    models = range(len(outcomes.models))
-    return np.column_stack(
-        [fit_linear_head(factors, outcomes.scores[rows, m], score_slopes[m], mean_scores[m]) for m in models]
-        + [fit_score_head(factors, outcomes.scores[rows, m], score_slopes[m], mean_scores[m]) for m in models]
-        + [fit_length_head(factors, outcomes.output_tokens[rows, m], length_slopes[m], mean_lengths[m]) for m in models]
-    )
+    """`outcomes` and `means` hold all the models' scores, then their lengths."""
+    models = list(zip(outcomes.T, block_diag(score_axes, length_axes), means, strict=True))
+    scores, lengths = models[: len(score_axes)], models[len(score_axes) :]
+    blocks = [np.column_stack([fit(factors, *model) for model in scores]) for fit in (fit_linear_head, fit_score_head)]
+    # The rule takes a maximum, which picks out noise: with few prompts, draw the models' slopes together.
+    for block in blocks:
+        common = block[:-1].mean(axis=1, keepdims=True)
+        block[:-1] = common + (block[:-1] - common) * trust
+    return np.hstack([*blocks, np.column_stack([fit_length_head(factors, *model) for model in lengths])])

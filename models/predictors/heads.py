@@ -1,4 +1,7 @@
-"""The blend's second stage: from predicted factors to one model's score or output length."""
+"""The blend's second stage: from predicted factors to one model's score or output length.
+
+Each head stays near the `slopes` that the first stage implies unless the outcomes say otherwise.
+"""
 
 import numpy as np
 
@@ -16,7 +19,6 @@ def fit_linear_head(factors: Floats, scores: Floats, slopes: Floats, mean: float
 
 
 def fit_score_head(factors: Floats, scores: Floats, slopes: Floats, mean: float) -> Floats:
-    """Logistic regression that stays near the linear `slopes` unless the observed scores say otherwise."""
     centre = min(max(mean, 0.02), 0.98)
     prior = np.append(slopes / max(centre * (1 - centre), 0.1), logit(np.array(centre)))
     return _fit(LOGISTIC, factors, scores, prior, _SCORE_PENALTY)

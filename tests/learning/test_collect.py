@@ -168,11 +168,12 @@ def test_add_model_runs_a_few_prompts_and_writes_a_profile_with_it(collect, conf
     assert (~np.isnan(load_outcomes(collect.data).scores)).sum() == 48
 
 
-def test_the_chosen_prompts_favour_disagreement_and_cover_the_rest():
+def test_the_chosen_prompts_are_as_hard_as_the_whole():
     outcomes = made_up_outcomes()
     rows = informative_rows(outcomes, 100)
     assert len(rows) == 100
-    assert 50 < sum(outcomes.tasks[row] == "proofs" for row in rows) < 90
+    assert outcomes.scores[rows].mean() == pytest.approx(outcomes.scores.mean(), abs=0.005)
+    assert len(informative_rows(outcomes, 1000)) == len(outcomes)
 
 
 @pytest.mark.parametrize(

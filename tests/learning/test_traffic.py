@@ -8,28 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import inspect, select, text, update
 
+from app.keys.policy import Policy
 from app.storage import allowance, migrations, schema
-from app.storage.answers import expire_answers, id_at
-from app.storage.database import open_database
+from app.storage.answers import expire_answers
+from app.storage.ids import id_at
 from app.storage.keys import create_key, revoke_key
 from config.errors import InputError
-from config.settings import Settings
 from tests.support.data import EASY, HARD
-from tests.support.gateway import TOOLS, carrot, eventually
+from tests.support.gateway import TOOLS, bearer, carrot, eventually
 from tests.support.upstream import completion
-
-
-@pytest.fixture
-def database(configure):
-    engines = []
-
-    def connect(url=None):
-        engines.append(open_database(Settings.model_validate(configure(database_url=url))))
-        return engines[-1]
-
-    yield connect
-    for engine in engines:
-        engine.dispose()
 
 
 def stored(engine, at_least=0):
@@ -39,10 +26,6 @@ def stored(engine, at_least=0):
         return [rows] if len(rows) >= at_least else None
 
     return eventually(read)[0]
-
-
-def bearer(key):
-    return {"authorization": f"Bearer {key}"}
 
 
 def condemn_large(gateway, headers=None):
@@ -124,7 +107,7 @@ def test_output_lengths_are_learned_from_answers_alone(gateway):
 
 def test_one_keys_feedback_steers_only_that_key_and_can_be_forgotten(start, database, config_file):
     engine = database()
-    rogue, honest = (bearer(create_key(engine, name, trusted=False)) for name in ("rogue", "honest"))
+    rogue, honest = (bearer(create_key(engine, name, Policy())) for name in ("rogue", "honest"))
     gateway = start()
     assert gateway.chat().status_code == 401
     assert gateway.feedback(gateway.chat(headers=honest), 0, rogue).status_code == 404

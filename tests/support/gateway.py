@@ -17,7 +17,7 @@ import uvicorn
 from app.gateway.gateway import Gateway
 from app.server.application import Application
 from tests.support.data import HARD
-from tests.support.postgres import free_port
+from tests.support.servers import free_port
 
 CARROT = str(Path(sys.executable).with_name("carrot"))
 TOOLS = [
@@ -33,6 +33,10 @@ TOOLS = [
 
 def user(content):
     return [{"role": "user", "content": content}]
+
+
+def bearer(key):
+    return {"authorization": f"Bearer {key}"}
 
 
 def eventually(condition, patience=60):
@@ -57,6 +61,7 @@ def text_of(response):
 class Client:
     def __init__(self, port, key=None):
         self.port = port
+        self.key = key
         self.url = f"http://127.0.0.1:{port}"
         self.http = httpx.Client(base_url=self.url, timeout=120, verify=False)
         self.sdk = openai.OpenAI(base_url=f"{self.url}/v1", api_key=key or "callers-own-key")
@@ -67,6 +72,17 @@ class Client:
 
     def route(self, content=HARD, **fields):
         return self.chat(content, path="/v1/route", **fields)
+
+    def new_key(self, name="team", **policy):
+        """Make a key as the operator, and return the headers that use it."""
+        made = self.http.post("/admin/keys", json={"name": name, **policy}, headers=bearer(self.key))
+        return bearer(made.raise_for_status().json()["key"])
+
+    def get(self, path, headers=None):
+        return self.http.get(path, headers=headers or (self.key and bearer(self.key)))
+
+    def rows(self, headers=None):
+        return self.get("/v1/requests?limit=1000", headers).json()["data"][::-1]
 
     def feedback(self, response, score, headers=None):
         body = {"request_id": response.headers["x-carrot-request-id"], "score": score}

@@ -1,4 +1,4 @@
-"""A real PostgreSQL server, installed from conda-forge on first use."""
+"""Real PostgreSQL and Valkey servers, installed from conda-forge on first use."""
 
 import asyncio
 import os
@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 import uuid
 from pathlib import Path
 
@@ -66,3 +67,29 @@ class Postgres:
     def _run(self, program, *arguments):
         command = [self._bin / program, "--pgdata", self._folder / "data", *arguments]
         subprocess.run(command, user=self._user, cwd=self._folder, check=True, stdout=subprocess.DEVNULL)
+
+
+class Valkey:
+    def __init__(self):
+        port = free_port()
+        command = [
+            conda_program("valkey-server") / "valkey-server",
+            "--port",
+            str(port),
+            "--bind",
+            "127.0.0.1",
+            "--save",
+            "",
+        ]
+        self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        self.url = f"valkey://127.0.0.1:{port}"
+        while True:
+            assert self._process.poll() is None
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    return
+            time.sleep(0.02)
+
+    def close(self):
+        self._process.terminate()
+        self._process.wait()

@@ -1,0 +1,1 @@
+"""One row for each request, from the request to the database."""
