@@ -23,6 +23,7 @@ from models.files import read_json_lines, read_text
 SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".ndjson")
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_LINES = 30
+_CODE_FENCE = "```"
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _VERDICTS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
@@ -211,7 +212,10 @@ def _read_csv(path: Path, required: set[str]) -> Table:
     text = io.StringIO(read_text(path), newline="")
     header_line, separator = _find_header(path, text, required)
     text.seek(0)
-    reader = csv.reader(islice(text, header_line, None), delimiter=separator, strict=True)
+    # A header typed as "a, b" shows that the spaces are not part of the cells.
+    spaced = f"{separator} " in next(islice(text, header_line, None))
+    text.seek(0)
+    reader = csv.reader(islice(text, header_line, None), delimiter=separator, skipinitialspace=spaced, strict=True)
 
     def numbered() -> Iterator[tuple[int, list[str]]]:
         line = header_line + 1
@@ -225,7 +229,7 @@ def _read_csv(path: Path, required: set[str]) -> Table:
     (_, header), *records = numbered()
     rows = {}
     for line, row in records:
-        if not "".join(row).strip() or row == header:
+        if "".join(row).strip() in ("", _CODE_FENCE) or row == header:
             continue
         if "".join(row[len(header) :]).strip():
             raise InputError(f"{path}, row {line}: more cells than the header; quote cells that hold {separator!r}")

@@ -123,6 +123,13 @@ def test_a_doubtful_file_is_refused_with_its_cause(tmp_path, content, message):
         load_outcomes(tmp_path / "all.csv")
 
 
+def test_a_table_pasted_from_a_chat(tmp_path):
+    (tmp_path / "all.csv").write_text(
+        "```csv\n" + HEADER.replace(",", ", ") + '"a, b", m, 1, 5, 1, 2\nc, m, 0, 5, 1, 2\n```\n'
+    )
+    assert load_outcomes(tmp_path / "all.csv").prompts == ["a, b", "c"]
+
+
 def test_numbers_as_people_type_them(tmp_path):
     (tmp_path / "all.csv").write_text(HEADER + 'a,m,TRUE,"1,250",$0.15,2\nb,m,50%,7,,\nc,m,N/A,7,,\n')
     loaded = load_outcomes(tmp_path / "all.csv")
