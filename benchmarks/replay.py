@@ -150,7 +150,6 @@ def report_learning(outcomes: Outcomes, runs: list[Run], frozen: Integers, plots
     rows, shown = [], list(runs)
     for name, choices in runs:
         own = results_of(outcomes, choices[None])
-        print(name, [np.bincount(c, minlength=11).tolist() for c in np.array_split(choices, 6)], file=sys.stderr)
         bandits = np.array([bandit(outcomes, float(own.costs.mean()) * factor) for factor in (0.5, 0.8, 1, 1.25, 2)])
         if len(shown) == len(runs):
             nearest = np.abs(results_of(outcomes, frozen).curve().costs - own.costs.mean()).argmin()

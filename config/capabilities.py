@@ -15,6 +15,7 @@ class _Rule(Section):
     traits: Traits
     provider: tuple[str, ...] = ()
     model: str = ""
+    only_chat: bool = False
 
 
 class CapabilityTable(Section):
@@ -42,6 +43,8 @@ def traits_of(model: ModelSettings) -> Traits:
     name = model.public_name.lower().rpartition("/")[2]
     traits = {}
     for rule in capability_table().rules:
+        if rule.only_chat and not ("protocols" in model.model_fields_set and model.protocols == ("chat",)):
+            continue
         if (not rule.provider or provider in rule.provider) and re.search(rule.model, name):
             traits.update(rule.traits.model_dump(exclude_unset=True))
     traits.update(model.model_dump(include=set(Traits.model_fields), exclude_unset=True))

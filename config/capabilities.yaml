@@ -16,6 +16,7 @@ providers:
   llama.cpp: null
 
 # `model` is searched in the lower-case name, without any `maker/` prefix.
+# `only_chat` rules apply where the configuration sets `protocols: [chat]`.
 rules:
   - model: '^(gpt-[3-9]|o[134]\b|chatgpt)'
     traits: {images: true, files: true, audio: false, max_tool_call_id: 40}
@@ -35,23 +36,27 @@ rules:
     traits: {max_output_tokens: 128000}
   - model: '^gpt-[6-9]'
     traits: {multiple_choices: false}
-  # Function tools draw a 400 unless the effort is `none` (onyx-dot-app/onyx#15008) ...
+  # On Chat Completions, function tools draw a 400 unless the effort is `none` (onyx-dot-app/onyx#15008) ...
   - provider: [openai, azure]
     model: '^gpt-(5\.[4-9]|[6-9])'
-    traits: {tools_with_reasoning: false}
+    traits: {chat_tools: without_reasoning}
   # ... which Astra refuses (bolna-ai/bolna#1019) and 6.1 and later are not known to take.
   - provider: [openai, azure]
     model: '^gpt-6(-astra|\.\d)'
-    traits: {tools: false}
+    traits: {chat_tools: false}
   - provider: [openai, azure]
-    traits: {developer_role: true, max_tool_call_id: 40}
+    traits: {protocols: [chat, responses], developer_role: true, max_tool_call_id: 40}
 
   - model: '^claude'
     traits: {images: true, audio: false, multiple_choices: false}
-  # The compatibility endpoint ignores response_format without saying so.
   - provider: [anthropic]
+    traits: {protocols: [messages], files: true}
+  # Its compatibility endpoint ignores response_format without saying so.
+  - provider: [anthropic]
+    only_chat: true
     traits: {json_schema: false, json_mode: false, files: false}
   - provider: [anthropic]
+    only_chat: true
     model: '^claude-[a-z]+-([5-9]|4-[7-9])'
     traits: {drop_params: [temperature, top_p, top_k]}
 

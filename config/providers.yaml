@@ -4,8 +4,7 @@ providers:
   # OpenAI
   - api_key_env: OPENAI_API_KEY
     base_url: https://api.openai.com/v1
-    # gpt-6-sol is the strongest that is known to take tools on Chat Completions.
-    models: {gpt-6-luna: small, gpt-6.1-terra: medium, gpt-6-sol: large, gpt-6.3-astra: frontier}
+    models: {gpt-6-luna: small, gpt-6.1-terra: medium, gpt-6.2-sol: large, gpt-6.3-astra: frontier}
   # Anthropic
   - api_key_env: ANTHROPIC_API_KEY
     base_url: https://api.anthropic.com/v1

@@ -71,6 +71,9 @@ class Traits(Section):
     context_window: Count | None = None
     max_output_tokens: Count | None = None
 
+    protocols: Annotated[tuple[Literal["chat", "responses", "messages"], ...], Field(min_length=1)] = ("chat",)
+    cache_seconds: Amount = 300
+
     tools: bool = True
     forced_tool_choice: bool = True
     json_schema: bool = True
@@ -85,7 +88,7 @@ class Traits(Section):
     limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     drop_params: tuple[str, ...] = ()
     reasoning: bool = False
-    tools_with_reasoning: bool = True
+    chat_tools: bool | Literal["without_reasoning"] = True
     developer_role: bool = False
     single_system_message: bool = False
     reasoning_content: Literal["keep", "remove", "require"] = "keep"
@@ -106,6 +109,7 @@ class Address(Section):
 
 class ModelSettings(Traits, Address):
     name: Name
+    tags: tuple[Name, ...] = ()
     also_at: tuple[Address, ...] = ()
     provider: Annotated[str | None, BeforeValidator(_lower)] = None
     known_as: str | None = None

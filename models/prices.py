@@ -15,6 +15,8 @@ class Usage:
     cache_write_tokens: int = 0
     reasoning_tokens: int = 0
     estimated: bool = False
+    # The part of the cache writes that is kept for an hour, which Anthropic bills at twice the input rate.
+    hour_cache_write_tokens: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +42,8 @@ class Price:
         return PER_MILLION * (
             fresh * price.input
             + usage.cache_read_tokens * (price.input if price.cache_read is None else price.cache_read)
-            + usage.cache_write_tokens * (price.input if price.cache_write is None else price.cache_write)
+            + usage.hour_cache_write_tokens * 2 * price.input
+            + max(0, usage.cache_write_tokens - usage.hour_cache_write_tokens)
+            * (price.input if price.cache_write is None else price.cache_write)
             + usage.output_tokens * price.output
         )

@@ -75,6 +75,15 @@ class Rates:
     def __init__(self, prices: Sequence[Price]) -> None:
         self.input = PER_MILLION * np.array([price.input for price in prices], float)
         self.output = PER_MILLION * np.array([price.output for price in prices], float)
+        self._cache_read = PER_MILLION * np.array([p.input if p.cache_read is None else p.cache_read for p in prices])
+        self._cache_write = PER_MILLION * np.array(
+            [p.input if p.cache_write is None else p.cache_write for p in prices]
+        )
 
     def cost(self, input_tokens: float | Floats, output_tokens: Floats) -> Floats:
         return input_tokens * self.input + output_tokens * self.output
+
+    def cost_with_cache(self, input_tokens: float, cached_tokens: Floats, output_tokens: Floats) -> Floats:
+        """In a conversation, a model reads cheaply what its cache holds, and pays to write the rest into it."""
+        written = input_tokens - cached_tokens
+        return cached_tokens * self._cache_read + written * self._cache_write + output_tokens * self.output

@@ -12,7 +12,7 @@ from models.predictors.interface import Prediction, Reference
 from models.profile import Profile
 from routers.eligibility import Demand, Exclusion, check_limits, exclusions
 from routers.pool import MEASURED, PoolModel, Projection, Rates, own_pool
-from routers.rule import Dial, rank
+from routers.rule import Dial, Values, rank
 
 KNOWN_EVIDENCE = 0.5
 LEARNED = "learned from feedback"
@@ -42,6 +42,9 @@ class Candidate(NamedTuple):
     @property
     def basis(self) -> str:
         return LEARNED if self.evidence >= KNOWN_EVIDENCE else self.model.basis
+
+    def check_limits(self, demand: Demand) -> Exclusion | None:
+        return check_limits(self.model.name, self.quality, self.cost, self.output_tokens, demand)
 
     @property
     def assumed(self) -> bool:
@@ -131,20 +134,30 @@ class Router:
         if demand.input_tokens > self._flat_up_to:
             rates = Rates([model.price.at(demand.input_tokens) for model in self.pool])
         costs = rates.cost(demand.input_tokens, output_tokens)
+        if demand.cached_tokens is not None:
+            cached = np.array([demand.cached_tokens.get(model.name, 0) for model in self.pool])
+            costs = rates.cost_with_cache(demand.input_tokens, np.minimum(cached, demand.input_tokens), output_tokens)
 
-        dial = self._dial_without(frozenset(excluded))
-        unit = dial.unit(demand.input_tokens, demand.output_limit, demand.choices)
-        order = rank(estimate.quality, costs, dial.weight(cost_weight, estimate.familiarity), unit)
+        order = rank(estimate.quality, costs, *self.exchange(demand, estimate, cost_weight, frozenset(excluded)))
 
         evidence = [0.0] * len(costs) if estimate.evidence is None else estimate.evidence.tolist()
         columns = (self.pool, estimate.quality.tolist(), costs.tolist(), output_tokens.tolist(), evidence)
         predicted = list(map(Candidate._make, zip(*columns, strict=True)))
         candidates = [predicted[index] for index in order.tolist() if self.pool[index].name not in excluded]
-        if demand.max_cost is not None or demand.min_quality is not None:
-            limits = {each.model.name: check_limits(each.quality, each.cost, demand) for each in candidates}
+        if demand.limited:
+            limits = {each.model.name: each.check_limits(demand) for each in candidates}
             excluded |= {name: exclusion for name, exclusion in limits.items() if exclusion}
             candidates = [each for each in candidates if each.model.name not in excluded]
         return Decision(candidates, excluded, cost_weight, estimate.familiarity)
+
+    def exchange(
+        self, demand: Demand, estimate: Estimate, cost_weight: float, excluded: frozenset[str] = frozenset()
+    ) -> tuple[Values, Values]:
+        """The rule's weight and unit for this request."""
+        dial = self._dial_without(excluded)
+        return dial.weight(cost_weight, estimate.familiarity), dial.unit(
+            demand.input_tokens, demand.output_limit, demand.choices
+        )
 
     def costs(self, input_tokens: Floats, output_tokens: Floats) -> Floats:
         return self._rates.cost(input_tokens[:, None], output_tokens)

@@ -59,17 +59,16 @@ class Answer:
                 self.call_ids.append(str(call["id"]))
         return calls
 
-    def read_completion(self, completion: Any) -> Usage:
+    def read_completion(self, completion: Any) -> Json:
         """Check a whole answer, and make it name this model and state its usage."""
         choices = self.choices_of(completion)
         if not choices:
             raise malformed()
         for choice in choices:
             self.note(choice.get("message"))
-        usage = self.usage()
-        completion["usage"] = usage_for_caller(self.reported_usage, usage)
-        return usage
+        completion["usage"] = usage_for_caller(self.reported_usage, self.usage())
+        return completion
 
 
 def malformed() -> UpstreamFailure:
-    return UpstreamFailure(Fault.UNAVAILABLE, "its answer was not a chat completion")
+    return UpstreamFailure(Fault.UNAVAILABLE, "its answer was not in its protocol's form")

@@ -5,6 +5,7 @@ from itertools import takewhile
 from typing import Any
 
 from app.chat.request import LIMIT_FIELDS, ChatRequest, Json, text_of
+from app.protocols.translation import unpack_reasoning
 from app.upstreams.deployment import Deployment
 from config.settings import Traits
 
@@ -24,30 +25,33 @@ def outgoing_body(request: ChatRequest, deployment: Deployment) -> tuple[Json, l
     traits = deployment.traits
     body = {**request.body, "model": deployment.settings.upstream_name}
     changes: list[str] = []
-    dropped = _NEVER_FORWARDED + traits.drop_params
     if traits.reasoning:
-        dropped += _fit_reasoning(body, traits, changes)
-    for field in dropped:
-        if field in body and field not in _NEVER_DROPPED and body.pop(field) is not None:
-            changes.append(f"{field}=dropped")
+        _fit_reasoning(body, traits, changes)
+    drop_refused(body, traits, body.get("reasoning_effort"), changes)
     if request.demand.output_limit:
         _fit_limit(body, request.demand.output_limit, traits, changes)
     if request.stream and traits.stream_usage:
         body["stream_options"] = {**(body.get("stream_options") or {}), "include_usage": True}
     else:
         body.pop("stream_options", None)
-    body["messages"] = _fit_messages(body["messages"], traits)
+    body["messages"] = _fit_messages(body["messages"], deployment.name, traits)
     return body, changes
 
 
-def _fit_reasoning(body: Json, traits: Traits, changes: list[str]) -> tuple[str, ...]:
+def drop_refused(body: Json, traits: Traits, effort: object, changes: list[str]) -> None:
+    sampling = _REFUSED_WHILE_REASONING if traits.reasoning and effort != "none" else ()
+    for field in _NEVER_FORWARDED + traits.drop_params + sampling:
+        if field in body and field not in _NEVER_DROPPED and body.pop(field) is not None:
+            changes.append(f"{field}=dropped")
+
+
+def _fit_reasoning(body: Json, traits: Traits, changes: list[str]) -> None:
     for field, default in (("n", 1), ("reasoning_effort", None)):
         if field in body and body[field] in (default, None):
             del body[field]
-    if body.get("tools") and not traits.tools_with_reasoning and "reasoning_effort" not in body:
+    if body.get("tools") and traits.chat_tools is not True and "reasoning_effort" not in body:
         body["reasoning_effort"] = "none"
         changes.append("reasoning_effort=none")
-    return () if body.get("reasoning_effort") == "none" else _REFUSED_WHILE_REASONING
 
 
 def _fit_limit(body: Json, limit: int, traits: Traits, changes: list[str]) -> None:
@@ -62,8 +66,8 @@ def _fit_limit(body: Json, limit: int, traits: Traits, changes: list[str]) -> No
                 changes.append(f"{field}={traits.max_output_tokens}")
 
 
-def _fit_messages(messages: list[Json], traits: Traits) -> list[Json]:
-    fitted = [message if message["role"] == "user" else _fit_message(message, traits) for message in messages]
+def _fit_messages(messages: list[Json], model: str, traits: Traits) -> list[Json]:
+    fitted = [message if message["role"] == "user" else _fit_message(message, model, traits) for message in messages]
     if traits.single_system_message:
         leading = list(takewhile(lambda message: message["role"] == "system", fitted))
         if len(leading) > 1:
@@ -72,11 +76,12 @@ def _fit_messages(messages: list[Json], traits: Traits) -> list[Json]:
     return fitted
 
 
-def _fit_message(original: Json, traits: Traits) -> Json:
+def _fit_message(original: Json, model: str, traits: Traits) -> Json:
     message = dict(original)
     if message["role"] == "developer" and not traits.developer_role:
         message["role"] = "system"
-    if traits.reasoning_content == "remove":
+    state = message.pop("reasoning_state", None)
+    if traits.reasoning_content == "remove" or (state and unpack_reasoning(state, model) is None):
         message.pop("reasoning_content", None)
     if "tool_call_id" in message:
         message["tool_call_id"] = _fit_call_id(message["tool_call_id"], traits)

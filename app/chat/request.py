@@ -1,7 +1,9 @@
 """Read a chat request: check what the gateway relies on, and leave the rest for the upstream to judge."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Annotated, Any
 
 import msgspec
@@ -13,6 +15,7 @@ from routers.eligibility import Demand
 
 Json = dict[str, Any]
 
+CHAT = "chat"
 LIMIT_FIELDS = ("max_completion_tokens", "max_tokens")
 _TOKENS_PER_MESSAGE = 4
 # For a worst case: what a chat template adds, and how far media may exceed their estimate.
@@ -28,6 +31,8 @@ class Routing(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     models: Annotated[frozenset[str], msgspec.Meta(min_length=1)] | None = None
     max_cost: Annotated[float, msgspec.Meta(ge=0)] | None = None
     min_quality: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+    max_latency: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    tags: frozenset[str] = frozenset()
     fallback: bool = True
 
 
@@ -35,8 +40,31 @@ _NO_RESTRICTIONS = Routing()
 
 
 @dataclass
+class Native:
+    """A request in another protocol than chat, as the caller sent it."""
+
+    protocol: str
+    body: Json
+    # The first thing in it that only its own protocol can say.
+    untranslatable: str | None = None
+    # Fields that a translation leaves out, and reports.
+    hints: list[str] = field(default_factory=list)
+    # Of the reasoning that upstreams signed, and the deployment that signed each, where that is known.
+    signatures: list[str] = field(default_factory=list)
+    signers: dict[str, str] = field(default_factory=dict)
+    headers: dict[str, str] = field(default_factory=dict)
+    # Messages may put text after the tool results, in the same turn.
+    answered_calls: list[str] = field(default_factory=list)
+    # The history that the upstream holds for `previous_response_id`.
+    stored_tokens: int = 0
+
+    def refuse(self, what: str) -> None:
+        self.untranslatable = self.untranslatable or what[:80]
+
+
+@dataclass
 class ChatRequest:
-    # As the caller sent it, less the gateway's own fields.
+    # In chat's form, less the gateway's own fields.
     body: Json
     model: str
     cost_weight: float | None
@@ -46,21 +74,46 @@ class ChatRequest:
     demand: Demand
     # The calls that the request's closing tool results answer.
     answered_calls: list[str]
+    tags: frozenset[str]
+    native: Native | None = None
+    conversation: str | None = None
     traceparent: str | None = None
+    # By protocol, what keeps this request from being translated into it.
+    obstacles: dict[str, str | None] = field(default_factory=dict)
+
+    @property
+    def protocol(self) -> str:
+        return self.native.protocol if self.native else CHAT
+
+    @cached_property
+    def continues(self) -> bool:
+        """Whether it follows an earlier answer."""
+        return self.conversation is not None or any(
+            message["role"] in ("assistant", "tool") for message in self.body["messages"]
+        )
+
+    def earlier_questions(self) -> Iterator[str]:
+        """What the user wrote before the question, the latest first."""
+        texts = (
+            text_of(message.get("content")) for message in reversed(self.body["messages"]) if message["role"] == "user"
+        )
+        return islice(filter(None, texts), 1, None)
 
     @cached_property
     def most_input_tokens(self) -> int:
         """A bound where `demand` has an estimate: no tokenizer makes more than one token of a byte."""
-        tokens = _TEMPLATE_TOKENS + len(msgspec.json.encode([self.body.get(field) for field in _DEFINITIONS]))
+        tokens = _TEMPLATE_TOKENS + len(msgspec.json.encode([self.body.get(name) for name in _DEFINITIONS]))
         for message in self.body["messages"]:
             parts = message.get("content")
             if isinstance(parts, list):
                 tokens += _MEDIA_MARGIN * sum(_media_tokens(part, set()) for part in parts)
             tokens += len(msgspec.json.encode({**message, "content": text_of(parts)}))
+        if self.native and self.native.untranslatable:
+            tokens += self.native.stored_tokens + len(msgspec.json.encode(self.native.body))
         return tokens
 
 
-def parse_chat(body: Json) -> ChatRequest:
+def parse_chat(body: Json, native: Native | None = None) -> ChatRequest:
     model, messages = body.get("model"), body.get("messages")
     if not isinstance(model, str):
         raise invalid("model", 'must be a model\'s name, or "auto"')
@@ -71,9 +124,9 @@ def parse_chat(body: Json) -> ChatRequest:
 
     needs = _needs(body)
     question, input_tokens = _read_messages(messages, needs)
-    for field in _DEFINITIONS:
-        if body.get(field):
-            input_tokens += estimate_tokens(msgspec.json.encode(body[field]).decode())
+    for name in _DEFINITIONS:
+        if body.get(name):
+            input_tokens += estimate_tokens(msgspec.json.encode(body[name]).decode())
     limit = _count(body, "max_completion_tokens", _MAX_OUTPUT_LIMIT), _count(body, "max_tokens", _MAX_OUTPUT_LIMIT)
     choices = _count(body, "n", _MAX_CHOICES) or 1
     if choices > 1:
@@ -96,8 +149,11 @@ def parse_chat(body: Json) -> ChatRequest:
             routing.models,
             routing.max_cost,
             routing.min_quality,
+            routing.max_latency,
         ),
-        answered_calls=_answered_calls(messages),
+        answered_calls=_answered_calls(messages) or (native.answered_calls if native else []),
+        tags=routing.tags,
+        native=native,
     )
 
 
@@ -121,20 +177,20 @@ def _read_routing(routing: Any) -> Routing:
         raise invalid("routing", str(error)) from None
 
 
-def _typed(body: Json, field: str, kind: type, description: str) -> Any:
-    value = body.get(field)
+def _typed(body: Json, name: str, kind: type, description: str) -> Any:
+    value = body.get(name)
     if value is not None and type(value) is not kind:
-        raise invalid(field, f"must be {description}")
+        raise invalid(name, f"must be {description}")
     return value
 
 
-def _count(body: Json, field: str, most: int) -> int | None:
-    value = body.get(field)
+def _count(body: Json, name: str, most: int) -> int | None:
+    value = body.get(name)
     if value is None:
         return None
     # -1 is llama.cpp's and Ollama's "no limit".
     if type(value) not in (int, float) or value % 1 or not (1 <= value <= most or value == -1):
-        raise invalid(field, f"must be a whole number from 1 to {most}")
+        raise invalid(name, f"must be a whole number from 1 to {most}")
     return int(value) if value > 0 else None
 
 
@@ -144,8 +200,6 @@ def _needs(body: Json) -> set[str]:
         needs.add("tools")
         if body.get("tool_choice") not in (None, "auto", "none"):
             needs.add("forced_tool_choice")
-        if body.get("reasoning_effort") not in (None, "none"):
-            needs.add("tools_with_reasoning")
     if response_format := _typed(body, "response_format", dict, "an object"):
         if response_format.get("type") == "json_schema":
             needs.add("json_schema")

@@ -23,6 +23,7 @@ def read_usage(reported: Any, estimated_input: int, output: list[str]) -> Usage:
         _count(details, "cache_write_tokens") or written,
         _count(counts.get("completion_tokens_details"), "reasoning_tokens"),
         estimated=not input_tokens or (not output_tokens and any(output)),
+        hour_cache_write_tokens=_count(details, "hour_cache_write_tokens"),
     )
 
 

@@ -21,7 +21,7 @@ def create(config: Path, name: str, as_json: bool, **permissions: Any) -> None:
         policy = Policy(**permissions)
     except ValidationError as error:
         raise InputError(describe_invalid(error)) from None
-    policy.check_models([model.name for model in settings.models])
+    policy.check_models(settings.models)
     key = create_key(open_database(settings), name, policy)
     if as_json:
         print(msgspec.json.encode({"key": key, "name": name, **policy.model_dump()}).decode())

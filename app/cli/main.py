@@ -266,6 +266,7 @@ def create(
     pace: Annotated[bool, typer.Option("--pace", help="Raise its cost weight so that the budget lasts.")] = False,
     models: Annotated[list[str] | None, typer.Option("--model", metavar="NAME", help="Allow only these.")] = None,
     cost_weight: Annotated[float | None, typer.Option(metavar="W", help="For requests that give none.")] = None,
+    tags: Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="Allow only models with it.")] = None,
     min_cost_weight: Annotated[float, typer.Option(metavar="W")] = 0,
     max_cost_weight: Annotated[float, typer.Option(metavar="W")] = 1,
     requests_per_minute: Annotated[int | None, typer.Option(metavar="N")] = None,
@@ -280,7 +281,18 @@ def create(
     weights = {"cost_weight": cost_weight, "min_cost_weight": min_cost_weight, "max_cost_weight": max_cost_weight}
     rates = {"requests_per_minute": requests_per_minute, "tokens_per_minute": tokens_per_minute}
     spending = {"budget": budget, "period": period, "pace": pace}
-    create(config, name, as_json, models=models or None, trusted=trusted, admin=admin, **weights, **rates, **spending)
+    create(
+        config,
+        name,
+        as_json,
+        models=models or None,
+        tags=tags or (),
+        trusted=trusted,
+        admin=admin,
+        **weights,
+        **rates,
+        **spending,
+    )
 
 
 @keys_cli.command("list")

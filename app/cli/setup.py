@@ -7,6 +7,7 @@ from pathlib import Path
 
 from app.chat.request import parse_chat
 from app.cli.terminal import print_table
+from app.protocols import embeddings
 from app.upstreams.asking import ask
 from app.upstreams.client import Upstreams
 from app.upstreams.deployment import Deployment, build_router, resolve_deployments
@@ -69,7 +70,10 @@ async def _probe_all(upstreams: Upstreams, deployments: list[Deployment]) -> lis
 
 async def _probe(upstreams: Upstreams, deployment: Deployment) -> bool:
     name = deployment.id
-    request = parse_chat({"model": name, "messages": [{"role": "user", "content": "Say OK."}], "max_tokens": 16})
+    if "embed" in deployment.settings.public_name.lower():
+        request = embeddings.read_request({"model": name, "input": "OK"})
+    else:
+        request = parse_chat({"model": name, "messages": [{"role": "user", "content": "Say OK."}], "max_tokens": 16})
     started = time.monotonic()
     try:
         await ask(upstreams, deployment, request, _PROBE_SECONDS)

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterator
 
-from app.gateway.plan import Option
+from app.gateway.plan import Option, Plan
 from app.upstreams.health import Health
 
 
 class Queue:
-    def __init__(self, options: list[Option], health: Health) -> None:
-        self._untried = list(options)
+    def __init__(self, plan: Plan, health: Health) -> None:
+        self._untried = list(plan.options)
+        self._preferred = plan.preferred and plan.preferred.id
         self._health = health
         self._too_small = 0
 
@@ -29,6 +30,7 @@ class Queue:
             option = self._untried[index]
             if option.deployment.replicas:
                 spread = self._health.least_busy_first(option.deployment.replicas)
+                spread.sort(key=lambda replica: replica.id != self._preferred)
                 self._untried[index : index + 1] = [Option(replica, option.prediction) for replica in spread]
                 continue
             resting, shaky = self._health.standing(option.deployment)

@@ -7,18 +7,19 @@ import httpx
 import msgspec
 
 from app.chat.answer import Answer
-from app.chat.outgoing import outgoing_body
 from app.chat.request import ChatRequest
 from app.chat.sse import KEEP_ALIVE, EventReader
-from app.chat.stream import ChunkRelay
 from app.errors import ApiError, log
 from app.gateway.attempts import Queue
-from app.gateway.plan import NAMED, Option
+from app.gateway.plan import NAMED, PREVIOUS_RESPONSE, Option
 from app.gateway.records import ANSWERED, Attempt, Record
 from app.gateway.serving import Serving
 from app.gateway.verdict import all_failed, all_resting
 from app.keys.budget import BudgetHold
+from app.protocols.dialects import DIALECTS, MESSAGES, RESPONSES, outgoing
+from app.protocols.relay import Relay
 from app.upstreams.client import chunks_of, read_json
+from app.upstreams.deployment import Deployment
 from app.upstreams.failures import Fault, UpstreamFailure
 
 
@@ -42,12 +43,13 @@ class Forwarding:
         self._record = record
         self._caller = caller
         self._hold = hold
-        self._upstreams, self._health, self._pins = serving.upstreams, serving.health, serving.pins
+        self._upstreams, self._health, self._conversations = serving.upstreams, serving.health, serving.conversations
         self._limits = limits = serving.settings.limits
         self._loop = asyncio.get_running_loop()
         self._deadline = self._loop.time() + limits.total_seconds
         self._failures: list[tuple[Option, UpstreamFailure]] = []
         self._unaffordable: list[str] = []
+        self._noted_calls = 0
         self._output_began = False
 
     async def run(self) -> Answer:
@@ -61,7 +63,7 @@ class Forwarding:
             keep_alive.cancel()
 
     async def _try_options(self) -> Answer:
-        queue = Queue(self._record.plan.options, self._health)
+        queue = Queue(self._record.plan, self._health)
         for option in queue:
             request = await self._hold.cover(self._request, option) if self._hold else self._request
             if request is None:
@@ -86,24 +88,24 @@ class Forwarding:
 
     async def _attempt(self, request: ChatRequest, option: Option) -> Answer:
         deployment = option.deployment
-        body, changes = outgoing_body(request, deployment)
+        protocol, body, headers, changes = outgoing(request, deployment)
         if request.demand.output_limit != self._request.demand.output_limit:
             changes.append(f"max_tokens={request.demand.output_limit}")
         attempt = Attempt(deployment.name, began=self._record.age())
         self._record.attempts.append(attempt)
         self._caller.headers = self._headers(option, changes)
-        answer = Answer(deployment.name, self._request.demand.input_tokens)
+        answer = Answer(deployment.name, request.demand.input_tokens)
+        relay = Relay(request, protocol, answer)
+        self._noted_calls = 0
         billable = True
         self._health.in_flight[deployment.id] += 1
         try:
             async with asyncio.timeout_at(self._first_output_deadline()) as timeout:
-                response = await self._upstreams.post(deployment, msgspec.json.encode(body))
-                if self._request.stream:
-                    last_bytes = await self._relay_stream(response, answer, timeout)
+                response = await self._upstreams.post(deployment, DIALECTS[protocol].path, body, headers)
+                if request.stream:
+                    last_bytes = await self._relay_stream(response, relay, answer, deployment, timeout)
                 else:
-                    completion = await read_json(response)
-                    attempt.usage = answer.read_completion(completion)
-                    last_bytes = msgspec.json.encode(completion)
+                    last_bytes = msgspec.json.encode(relay.whole_for_caller(await read_json(response)))
             attempt.outcome = ANSWERED
         except TimeoutError:
             attempt.outcome = Fault.TIMEOUT
@@ -116,35 +118,42 @@ class Forwarding:
             self._health.in_flight[deployment.id] -= 1
             attempt.ended = self._record.age()
             if billable:
-                attempt.usage = attempt.usage or answer.usage()
+                attempt.usage = answer.usage()
                 attempt.cost = deployment.price.charge(attempt.usage)
 
-        self._health.succeeded(deployment)
-        await self._pin(answer)
-        if self._request.stream:
+        await self._note_answer(attempt, deployment, protocol, relay, answer)
+        if request.stream:
             await self._caller.send_events(last_bytes, last=True)
         else:
             self._caller.headers["x-carrot-cost"] = _dollars(self._record.cost)
             await self._caller.send_json(200, last_bytes)
         return answer
 
-    async def _relay_stream(self, response: httpx.Response, answer: Answer, timeout: asyncio.Timeout) -> bytes:
-        """Relay chunks as they come, and return the closing events."""
-        relay, reader = ChunkRelay(answer, self._request.wants_usage), EventReader()
+    async def _relay_stream(
+        self, response: httpx.Response, relay: Relay, answer: Answer, deployment: Deployment, timeout: asyncio.Timeout
+    ) -> bytes:
+        """Relay events as they come, and return the closing ones."""
+        reader, heard = EventReader(), 0
         try:
             if response.headers.get("content-type", "").startswith("application/json"):
-                relay.read_completion(await read_json(response))
+                relay.read_whole(await read_json(response))
                 return relay.closing_events()
             async for chunk in chunks_of(response):
                 for data in reader.feed(chunk):
                     relay.read(data)
                 if relay.ended:
                     break
+                if len(answer.output) > heard:
+                    if not heard:
+                        self._health.speeds.observe(
+                            deployment.name, 0, self._record.age() - self._record.attempts[-1].began
+                        )
+                    heard = len(answer.output)
+                    # Only real output moves the deadline; an upstream's keep-alives do not.
+                    timeout.reschedule(self._loop.time() + self._limits.idle_seconds)
                 if ready := relay.take():
                     self._output_began = True
-                    # Only real events move the deadline; an upstream's keep-alives do not.
-                    timeout.reschedule(self._loop.time() + self._limits.idle_seconds)
-                    await self._pin(answer)
+                    await self._note_marks(deployment, relay, answer)
                     await self._caller.send_events(ready)
             for data in reader.finish():
                 relay.read(data)
@@ -160,11 +169,32 @@ class Forwarding:
         finally:
             await response.aclose()
 
-    async def _pin(self, answer: Answer) -> None:
-        """Before the caller sees a call, since it may come back with the result at once."""
-        if answer.call_ids:
-            await self._pins.remember(self._request, answer.call_ids, answer.model)
-            answer.call_ids.clear()
+    async def _note_marks(self, deployment: Deployment, relay: Relay, answer: Answer) -> None:
+        """Before the caller sees a call or a signature, since it may come back with them at once."""
+        calls, signatures = answer.call_ids[self._noted_calls :], relay.reader.signatures if relay.reader else []
+        if calls or signatures:
+            self._noted_calls = len(answer.call_ids)
+            await self._conversations.note_marks(self._request, self._record.caller, deployment, calls, signatures)
+            signatures.clear()
+
+    async def _note_answer(
+        self, attempt: Attempt, deployment: Deployment, protocol: str, relay: Relay, answer: Answer
+    ) -> None:
+        request, caller, usage = self._request, self._record.caller, attempt.usage
+        assert usage
+        self._health.succeeded(deployment)
+        self._health.speeds.observe(
+            deployment.name, usage.output_tokens / request.demand.choices, attempt.ended - attempt.began
+        )
+        await self._note_marks(deployment, relay, answer)
+        await self._conversations.note_turn(request, caller, deployment, answer, usage, unasked=protocol != MESSAGES)
+        if (
+            protocol == request.protocol == RESPONSES
+            and request.native
+            and request.native.body.get("store") is not False
+        ):
+            assert relay.reader
+            await self._conversations.note_response(caller, relay.reader.id, deployment, usage)
 
     def _first_output_deadline(self) -> float:
         """The last attempt has nothing to save time for."""
@@ -214,7 +244,7 @@ class Forwarding:
             return self._hold.refusal() if self._hold and self._unaffordable else all_resting(wait)
         self._caller.headers["x-carrot-failed"] = self._failed()
         failures = [(option.deployment.name, failure) for option, failure in self._failures]
-        had_fallback = self._record.plan.reason != NAMED and self._request.fallback
+        had_fallback = self._record.plan.reason not in (NAMED, PREVIOUS_RESPONSE) and self._request.fallback
         return all_failed(failures, wait, had_fallback, self._upstreams.redact)
 
 

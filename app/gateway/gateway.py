@@ -7,9 +7,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 from app.chat.request import ChatRequest
+from app.gateway.conversations import Conversations
+from app.gateway.counting import count_tokens
 from app.gateway.explain import explain
 from app.gateway.forward import Forwarding, Recipient
-from app.gateway.pins import ToolCallPins
 from app.gateway.plan import refusal
 from app.gateway.records import ANSWERED, FAILED, REFUSED, Record
 from app.gateway.serving import Serving
@@ -21,6 +22,7 @@ from app.ledger.ledger import Ledger
 from app.periodic import repeating
 from app.storage.database import open_database
 from app.storage.keys import read_keys
+from app.storage.notes import Notes
 from app.storage.shared import Shared
 from app.telemetry.logs import log_request
 from app.telemetry.metrics import Metrics
@@ -45,10 +47,11 @@ class Gateway:
         self.ledger = Ledger(self.engine, settings.ledger)
         self.metrics = Metrics()
         self._shared = Shared(settings.valkey_url)
+        self._notes = Notes(state_folder(), self._shared)
         self._rates = RateLimits(self.engine, self._shared)
         self._tracing = _tracing()
         self._on_record = on_record
-        self.serving = Serving(settings, profile, self.engine, Health(), ToolCallPins(state_folder(), self._shared))
+        self.serving = Serving(settings, profile, self.engine, Health(), Conversations(self._notes, self.engine))
         self._serving_stack = AsyncExitStack()
         self._retiring: set[asyncio.Task[None]] = set()
 
@@ -56,6 +59,7 @@ class Gateway:
     async def running(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             stack.callback(self.engine.dispose)
+            stack.callback(self._notes.close)
             stack.push_async_callback(self._shared.aclose)
             if self._tracing:
                 stack.callback(self._tracing.close)
@@ -71,7 +75,7 @@ class Gateway:
         serving.in_flight += 1
         try:
             planner, learner = serving.planner, serving.learner
-            record = Record(await planner.plan(request, key), key.name, unpriced_field(request.body) is not None)
+            record = Record(await planner.plan(request, key), key.name, unpriced_field(request) is not None)
             recipient.headers = {"x-carrot-request-id": record.id}
             answer = None
             try:
@@ -104,11 +108,18 @@ class Gateway:
             candidate["resting"] = any(serving.health.standing(deployment))
         return shown
 
+    async def count_tokens(self, request: ChatRequest, key: Key) -> dict[str, Any]:
+        serving = self.serving
+        record = Record(await serving.planner.plan(request, key), key.name)
+        if record.plan.options:
+            await self._admit(request, key, record)
+        return await count_tokens(request, record.plan, serving.upstreams)
+
     async def reconfigure(self, settings: Settings, profile: Profile) -> None:
         old = self.serving
         if (settings.database_url, settings.valkey_url) != (old.settings.database_url, old.settings.valkey_url):
             raise InputError("database_url and valkey_url change only with a restart")
-        serving = await asyncio.to_thread(Serving, settings, profile, self.engine, old.health, old.pins)
+        serving = await asyncio.to_thread(Serving, settings, profile, self.engine, old.health, old.conversations)
         stack = AsyncExitStack()
         await stack.enter_async_context(serving.running())
         retiring = asyncio.create_task(self._serving_stack.aclose())

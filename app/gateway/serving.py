@@ -6,8 +6,8 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from sqlalchemy import Engine
 
-from app.gateway.pins import ToolCallPins
-from app.gateway.plan import Planner
+from app.gateway.conversations import Conversations
+from app.gateway.planner import Planner
 from app.learning.learner import Learner
 from app.periodic import repeating
 from app.upstreams.client import Upstreams
@@ -22,13 +22,13 @@ _REPRICE_SECONDS = 60
 
 class Serving:
     def __init__(
-        self, settings: Settings, profile: Profile, engine: Engine, health: Health, pins: ToolCallPins
+        self, settings: Settings, profile: Profile, engine: Engine, health: Health, conversations: Conversations
     ) -> None:
         self.settings = settings
         self.health = health
-        self.pins = pins
+        self.conversations = conversations
         self._profile = profile
-        self.planner = Planner(settings, profile, pins, {})
+        self.planner = Planner(settings, profile, conversations, health.speeds, {})
         self.upstreams = Upstreams(self.planner.deployments.values(), settings.limits)
         self.learner: Learner | None = None
         if settings.learning.enabled:
@@ -47,7 +47,7 @@ class Serving:
                 await asyncio.sleep(0.05)
 
     def _adopt(self, corrections: dict[str, Correction]) -> None:
-        self.planner = Planner(self.settings, self._profile, self.pins, corrections)
+        self.planner = Planner(self.settings, self._profile, self.conversations, self.health.speeds, corrections)
 
     async def _reprice(self) -> None:
         """Some list prices change with the hour or the date."""

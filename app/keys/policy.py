@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import Field, model_validator
 
 from config.errors import InputError
-from config.settings import Amount, CostWeight, Count, Name, Section
+from config.settings import Amount, CostWeight, Count, ModelSettings, Name, Section
 from routers.pacing import paced_weight
 
 # Whoever holds CARROT_API_KEY, or calls a gateway that has no key at all.
@@ -18,6 +18,7 @@ Rate = Annotated[Count, Field(le=10**12)]
 
 class Policy(Section):
     models: Annotated[tuple[Name, ...], Field(min_length=1, max_length=1000)] | None = None
+    tags: Annotated[tuple[Name, ...], Field(max_length=100)] = ()
     cost_weight: CostWeight | None = None
     min_cost_weight: CostWeight = 0
     max_cost_weight: CostWeight = 1
@@ -38,9 +39,15 @@ class Policy(Section):
             raise ValueError("pace needs a budget")
         return self
 
-    def check_models(self, configured: Collection[str]) -> None:
+    def allows(self, model: ModelSettings) -> bool:
+        return (self.models is None or model.name in self.models) and all(tag in model.tags for tag in self.tags)
+
+    def check_models(self, models: Collection[ModelSettings]) -> None:
+        configured = [model.name for model in models]
         if unknown := [name for name in self.models or () if name not in configured]:
             raise InputError(f"there is no configured model {unknown[0]!r}")
+        if not any(map(self.allows, models)):
+            raise InputError("no configured model has all of these tags")
 
 
 class Period(NamedTuple):

@@ -53,7 +53,7 @@ class Experiments:
         """Now and then, put another of the plan's options first. They have all passed the request's restrictions."""
         share = self._settings.explore_share
         usable = self._usable(plan.options)
-        if plan.reason != RANKED or len(usable) < 2 or time.monotonic() < self._spent_out_until:
+        if plan.reason != RANKED or plan.preferred or len(usable) < 2 or time.monotonic() < self._spent_out_until:
             return
         if self._random.random() >= share:
             plan.probability = 1 - share

@@ -18,6 +18,7 @@ from app.ledger.spool import Spool
 from app.periodic import repeating
 from app.storage.budgets import report_alive
 from app.storage.ledger import add_rows, expire_rows, settle_orphans
+from app.storage.responses import expire_responses
 from app.upstreams.deployment import Deployment
 from config.loading import state_folder
 from config.settings import LedgerSettings
@@ -84,6 +85,8 @@ class Ledger:
 
     async def expire(self) -> None:
         while await asyncio.to_thread(expire_rows, self.engine, self.settings.retention_days):
+            await asyncio.sleep(0.02)
+        while await asyncio.to_thread(expire_responses, self.engine):
             await asyncio.sleep(0.02)
 
     async def _to_spool(self) -> None:

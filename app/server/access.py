@@ -36,7 +36,9 @@ def identify(exchange: Exchange, operator_key: str | None, keys: Mapping[str, Ke
     if operator_key is None and not keys:
         _refuse_web_pages(exchange)
         return OPERATOR_KEY
-    scheme, _, text = (exchange.header(b"authorization") or "").partition(" ")
+    # Anthropic's clients may send their own header instead.
+    in_own_header = f"Bearer {exchange.header(b'x-api-key') or ''}"
+    scheme, _, text = (exchange.header(b"authorization") or in_own_header).partition(" ")
     if scheme.lower() == "bearer":
         offered = text.strip().encode("latin-1")
         if operator_key and hmac.compare_digest(offered, operator_key.encode()):

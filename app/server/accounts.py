@@ -68,15 +68,14 @@ def ledger_routes(gateway: Gateway) -> APIRouter:
         await gateway.ledger.settle_now()
         now, key, serving = time.time(), _visible_to(caller), gateway.serving
         start = 86_400 * (now // 86_400 - days + 1)
-        allowed = caller.policy.models
         return {
             "key": keys.describe(caller),
             "spend": await asyncio.to_thread(ledger.totals, gateway.engine, key, ("day", "model"), start, now + 1),
             "quality": await asyncio.to_thread(ledger.graded_quality, gateway.engine, key, start),
             "health": [
                 serving.health.describe(each)
-                for name, model in serving.planner.deployments.items()
-                if allowed is None or name in allowed
+                for model in serving.planner.deployments.values()
+                if caller.policy.allows(model.settings)
                 for each in model.replicas or (model,)
             ],
         }
@@ -104,7 +103,7 @@ def admin_routes(gateway: Gateway, has_operator_key: bool) -> APIRouter:
             raise ApiError(400, message, "admin_key_first")
         policy = Policy(**wanted.model_dump(exclude={"name"}))
         try:
-            policy.check_models(gateway.serving.planner.deployments)
+            policy.check_models(gateway.serving.settings.models)
             key = await asyncio.to_thread(keys.create_key, gateway.engine, wanted.name, policy)
         except InputError as error:
             raise ApiError(400, str(error), "invalid_value") from None

@@ -2,22 +2,27 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 
 import msgspec
 from starlette.types import Message, Receive, Scope, Send
 
 from app.chat.body import decode_body
-from app.chat.request import ChatRequest, Json, parse_chat, read_weight
+from app.chat.request import CHAT, ChatRequest, Json, read_weight
 from app.errors import ApiError, log_bug
 from app.gateway.gateway import Gateway
 from app.keys.policy import Key
+from app.protocols.dialects import DIALECTS, MESSAGES, Dialect
 from app.server.access import identify
 from app.server.endpoints import OPEN_PATHS, create_api
 from app.server.exchange import CallerLeft, Exchange
 from app.server.feedback import take_feedback
 
 _MOST_ADMIN_BYTES = 2**20
+_DIALECT_BY_PATH = {f"/v1/{dialect.path}": dialect for dialect in DIALECTS.values()}
+# They say which version of the protocol the body is in, so they go where the body goes.
+_MESSAGES_HEADERS = ("anthropic-version", "anthropic-beta")
 
 
 class Application:
@@ -27,7 +32,8 @@ class Application:
         self._operator_key = operator_key
         self._api = create_api(gateway, operator_key is not None, config)
         self._posts: dict[str, Callable[[Exchange, Json, Key], Awaitable[None]]] = {
-            "/v1/chat/completions": self._complete,
+            **{f"/v1/{dialect.path}": partial(self._complete, dialect) for dialect in DIALECTS.values()},
+            "/v1/messages/count_tokens": self._count_tokens,
             "/v1/route": self._route,
             "/v1/feedback": self._feedback,
         }
@@ -37,6 +43,7 @@ class Application:
         if scope["type"] != "http" or scope["path"] in OPEN_PATHS:
             return await self._api(scope, receive, send)
         exchange = Exchange(scope, receive, send)
+        dialect = _DIALECT_BY_PATH.get(exchange.path.removesuffix("/count_tokens"), DIALECTS[CHAT])
         try:
             key = identify(exchange, self._operator_key, self._gateway.keys)
             if exchange.path in self._posts:
@@ -45,15 +52,17 @@ class Application:
                 await self._api({**scope, "carrot.key": key}, await _within_limits(exchange, receive), send)
         except ApiError as error:
             self._gateway.metrics.count_error(error.status)
-            await exchange.send_error(error)
+            await exchange.send_error(error, dialect)
         except CallerLeft:
             pass
         except asyncio.CancelledError:  # the time to drain is over
-            await exchange.send_error(ApiError(503, "the gateway is stopping; send it again", "shutting_down"))
+            await exchange.send_error(ApiError(503, "the gateway is stopping; send it again", "shutting_down"), dialect)
         except Exception as error:
             log_bug("request failed", error, exchange.headers.get("x-carrot-request-id"))
             self._gateway.metrics.count_error(500)
-            await exchange.send_error(ApiError(500, "the gateway failed; its log says where", "internal_error"))
+            await exchange.send_error(
+                ApiError(500, "the gateway failed; its log says where", "internal_error"), dialect
+            )
 
     async def _post(self, exchange: Exchange, key: Key) -> None:
         if exchange.method != "POST":
@@ -76,19 +85,27 @@ class Application:
             self._requests_in_flight -= 1
             self._bytes_in_flight -= size
 
-    async def _complete(self, exchange: Exchange, body: Json, key: Key) -> None:
-        await exchange.while_connected(self._gateway.complete(_chat(exchange, body), key, exchange))
+    async def _complete(self, dialect: Dialect, exchange: Exchange, body: Json, key: Key) -> None:
+        await exchange.while_connected(self._gateway.complete(_read(dialect, exchange, body), key, exchange))
+
+    async def _count_tokens(self, exchange: Exchange, body: Json, key: Key) -> None:
+        counted = await self._gateway.count_tokens(_read(DIALECTS[MESSAGES], exchange, body), key)
+        await exchange.send_json(200, msgspec.json.encode(counted))
 
     async def _route(self, exchange: Exchange, body: Json, key: Key) -> None:
-        decision = await self._gateway.route(_chat(exchange, {"model": "auto"} | body), key)
+        decision = await self._gateway.route(_read(DIALECTS[CHAT], exchange, {"model": "auto"} | body), key)
         await exchange.send_json(200, msgspec.json.encode(decision))
 
     async def _feedback(self, exchange: Exchange, body: Json, key: Key) -> None:
         await exchange.send_json(200, await take_feedback(self._gateway.serving.learner, body, key.name))
 
 
-def _chat(exchange: Exchange, body: Json) -> ChatRequest:
-    request = parse_chat(body)
+def _read(dialect: Dialect, exchange: Exchange, body: Json) -> ChatRequest:
+    request = dialect.read_request(body)
+    request.conversation = exchange.header(b"x-conversation-id")
+    if request.native and request.protocol == MESSAGES:
+        sent = {name: exchange.header(name.encode()) for name in _MESSAGES_HEADERS}
+        request.native.headers = {name: value for name, value in sent.items() if value and value.isascii()}
     request.traceparent = exchange.header(b"traceparent")
     if (header := exchange.header(b"x-cost-weight")) is not None:
         weight = read_weight(header, "X-Cost-Weight")

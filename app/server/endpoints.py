@@ -1,4 +1,4 @@
-"""The FastAPI application: all but the three busiest endpoints."""
+"""The FastAPI application: all endpoints but the frequent POSTs."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -93,8 +93,8 @@ async def _error_response(request: Request, error: Exception) -> JSONResponse:
 
 
 def _model_names(gateway: Gateway, caller: Key) -> list[str]:
-    settings, allowed = gateway.serving.settings, caller.policy.models
-    barred = {model.name for model in settings.models if allowed is not None and model.name not in allowed}
+    settings = gateway.serving.settings
+    barred = {model.name for model in settings.models if not caller.policy.allows(model)}
     aliases = [alias for alias, target in settings.aliases.items() if "*" not in alias and target not in barred]
     models = [model.name for model in settings.models if model.name not in barred]
     return [AUTO, *(f"{AUTO}:{preset}" for preset in WEIGHT_PRESETS), *models, *aliases]

@@ -6,8 +6,8 @@ from collections.abc import Awaitable
 import msgspec
 from starlette.types import Receive, Scope, Send
 
-from app.chat.sse import event
 from app.errors import ApiError
+from app.protocols.dialects import Dialect
 
 _JSON = [(b"content-type", b"application/json")]
 _EVENTS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache"), (b"x-accel-buffering", b"no")]
@@ -87,13 +87,13 @@ class Exchange:
             await self._start(200, _EVENTS)
         await self._send({"type": "http.response.body", "body": content, "more_body": not last})
 
-    async def send_error(self, error: ApiError) -> None:
+    async def send_error(self, error: ApiError, dialect: Dialect) -> None:
         """Once a stream has begun, its status is spent and only an error event is left."""
         if self._streaming:
-            await self.send_events(event(error.body()), last=True)
+            await self.send_events(dialect.error_event(error), last=True)
         elif not self._finished:
             self.headers.update(error.headers)
-            await self.send_json(error.status, msgspec.json.encode(error.body()))
+            await self.send_json(error.status, msgspec.json.encode(dialect.error_body(error)))
 
     async def _start(self, status: int, fixed: list[tuple[bytes, bytes]]) -> None:
         headers = fixed + [(name.encode(), value.encode()) for name, value in self.headers.items()]

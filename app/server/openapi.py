@@ -32,6 +32,8 @@ _CHAT = {
                 "models": {"type": "array", "minItems": 1, "items": {"type": "string"}},
                 "max_cost": {"type": "number", "minimum": 0},
                 "min_quality": _SHARE,
+                "max_latency": {"type": "number", "exclusiveMinimum": 0},
+                "tags": {"type": "array", "items": {"type": "string"}},
                 "fallback": {"type": "boolean"},
             },
         },
@@ -42,7 +44,21 @@ _FEEDBACK = {
     "required": ["request_id", "score"],
     "properties": {"request_id": {"type": "string"}, "score": _SHARE},
 }
+_RESPONSES = {
+    "type": "object",
+    "required": ["model"],
+    "properties": {
+        "model": {"anyOf": [{"const": "auto"}, {"type": "string"}]},
+        "input": {"anyOf": [{"type": "string"}, {"type": "array", "items": _MESSAGE}]},
+        "tools": {"type": "array", "items": {"type": "object"}},
+        "previous_response_id": {"type": "string"},
+    },
+}
 _POSTS = {
+    "/v1/responses": ("Answer a Responses request", _RESPONSES),
+    "/v1/messages": ("Answer a Messages request", _CHAT),
+    "/v1/messages/count_tokens": ("Count a Messages request's tokens", _CHAT),
+    "/v1/embeddings": ("Embed with a named model", _RESPONSES),
     "/v1/chat/completions": ("Answer a chat request", _CHAT),
     "/v1/route": ("Show the decision without calling a model", _CHAT),
     "/v1/feedback": ("Score an answer", _FEEDBACK),

@@ -48,7 +48,16 @@ def _m002_ledger(connection: Connection) -> None:
         connection.execute(text(statement))
 
 
-STEPS = [_m001_learning, _m002_ledger]
+def _m003_responses(connection: Connection) -> None:
+    for statement in (
+        """CREATE TABLE responses (id TEXT PRIMARY KEY, deployment TEXT NOT NULL, tokens BIGINT NOT NULL,
+            created DOUBLE PRECISION NOT NULL)""",
+        "CREATE INDEX responses_by_age ON responses (created)",
+    ):
+        connection.execute(text(statement))
+
+
+STEPS = [_m001_learning, _m002_ledger, _m003_responses]
 
 
 def migrate(connection: Connection) -> None:

@@ -115,3 +115,13 @@ counters = Table(
     Column("count", BigInteger, nullable=False),
     Column("ends", Double, nullable=False),
 )
+
+# The id is a hash of a key's name and a response's id.
+responses = Table(
+    "responses",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("deployment", Text, nullable=False),
+    Column("tokens", BigInteger, nullable=False),
+    Column("created", Double, nullable=False),
+)

@@ -37,12 +37,11 @@ class Shared:
         wait = await self._command("EVAL", _COUNT_IN_WINDOW, 1, f"carrot:rate:{name}", amount, most, seconds)
         return None if wait is None else wait / 1000
 
-    async def remember(self, name: str, value: str, seconds: int) -> None:
+    async def remember(self, name: str, value: bytes, seconds: int) -> None:
         await self._command("SET", f"carrot:{name}", value, "EX", seconds)
 
-    async def recall(self, name: str) -> str | None:
-        value = await self._command("GET", f"carrot:{name}")
-        return None if value is None else value.decode()
+    async def recall(self, names: list[str]) -> list[bytes | None]:
+        return await self._command("MGET", *(f"carrot:{name}" for name in names)) or [None] * len(names)
 
     async def aclose(self) -> None:
         if self._client is not None:

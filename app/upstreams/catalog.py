@@ -25,6 +25,8 @@ class Listing(NamedTuple):
         """Some prices change with the date or the hour."""
         listed = self.entry.get_prices(datetime.now(UTC))
         rates = (listed.input_mtok, listed.output_mtok, listed.cache_read_mtok, listed.cache_write_mtok)
+        if rates[1] is None and "embed" in self.id:
+            rates = (rates[0], 0, *rates[2:])
         if rates[0] is None or rates[1] is None:
             return None
         starts = sorted({tier.start for rate in rates for tier in getattr(rate, "tiers", ())})

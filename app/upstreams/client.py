@@ -1,4 +1,4 @@
-"""Send a body to a model's endpoint. Nothing that the caller sent in its headers comes this way."""
+"""Send a body to a model's endpoint."""
 
 import urllib.request
 from collections.abc import AsyncIterator, Iterable
@@ -16,6 +16,8 @@ from config.settings import Limits, ModelSettings
 
 MAX_ANSWER_BYTES = 128 * 2**20
 _SHORTEST_SECRET = 6
+# Anthropic's earlier API versions take the key in their own header.
+_BEARER_SINCE = "2026-10-21"
 # Below the five seconds after which uvicorn, and so vLLM, closes an idle connection.
 _KEEPALIVE_SECONDS = 4
 
@@ -23,16 +25,27 @@ _KEEPALIVE_SECONDS = 4
 class Endpoint:
     def __init__(self, model: ModelSettings) -> None:
         base = httpx.URL(model.base_url)
-        self.url = base.copy_with(path=base.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions")
+        root = base.path.rstrip("/").removesuffix("/chat/completions")
+        self.url = cache(lambda path: base.copy_with(path=f"{root}/{path}"))
+        self.key = None
         self.proxy = _proxy_for(base)
         self.secrets = [value for name, value in base.params.multi_items() if name != "api-version"]
         self.secrets += [part.partition("=")[2] for part in base.query.decode().split("&") if "%" in part]
         headers = {"content-type": "application/json", "accept-encoding": "identity", "user-agent": "carrot-gateway"}
         if model.api_key_env:
-            key = read_key(model.api_key_env, f"model {model.name!r}")
+            key = self.key = read_key(model.api_key_env, f"model {model.name!r}")
             self.secrets.append(key)
             headers["authorization"] = f"Bearer {key}"
-        self.headers = httpx.Headers(headers)
+        self._headers = httpx.Headers(headers)
+
+    def headers(self, more: dict[str, str]) -> httpx.Headers:
+        if not more:
+            return self._headers
+        headers = httpx.Headers({**self._headers, **more})
+        if self.key and more.get("anthropic-version", _BEARER_SINCE) < _BEARER_SINCE:
+            del headers["authorization"]
+            headers["x-api-key"] = self.key
+        return headers
 
 
 class Upstreams:
@@ -49,11 +62,15 @@ class Upstreams:
             for proxy in {endpoint.proxy for endpoint in self._endpoints.values()}
         }
 
-    async def post(self, deployment: Deployment, body: bytes) -> httpx.Response:
+    async def post(self, deployment: Deployment, path: str, body: Any, headers: dict[str, str]) -> httpx.Response:
         """Return a successful response with its body unread; the caller closes it."""
         endpoint = self._endpoints[deployment.id]
         request = httpx.Request(
-            "POST", endpoint.url, headers=endpoint.headers, content=body, extensions=self._extensions
+            "POST",
+            endpoint.url(path),
+            headers=endpoint.headers(headers),
+            content=msgspec.json.encode(body),
+            extensions=self._extensions,
         )
         try:
             response = await self._transports[endpoint.proxy].handle_async_request(request)

@@ -61,7 +61,7 @@ _UNSUPPORTED = re.compile(r"unsupported|not supported|(not|n't) support|only sup
 _STATUS_BY_NAME = (
     (re.compile(r"rate_limit|slow_down|resource_exhausted"), 429),
     (re.compile(r"model_not_found|not_found_error"), 404),
-    (re.compile(r"invalid_request|invalid_argument|badrequest|context_length|exceed_context"), 400),
+    (re.compile(r"invalid_request|invalid_argument|badrequest|context_length|exceed_context|invalid_prompt"), 400),
 )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from app.upstreams.deployment import Deployment
 from app.upstreams.failures import Fault, UpstreamFailure
+from app.upstreams.speeds import Speeds
 
 _FIRST_REST_SECONDS, _LONGEST_REST_SECONDS = 5, 60
 _NOT_THE_UPSTREAMS_FAULT = (Fault.BAD_REQUEST, Fault.UNSUPPORTED, Fault.CONTEXT_OVERFLOW)
@@ -20,6 +21,7 @@ class Health:
         self._quota_rests: dict[str, float] = {}
         self._shaky_until: dict[str, float] = {}
         self._streaks: Counter[str] = Counter()
+        self.speeds = Speeds()
         self.in_flight: Counter[str] = Counter()
 
     def rest_left(self, deployment: Deployment) -> float:

@@ -3,6 +3,8 @@ import { $, call, dollars, html, latestOnly } from "./common.js";
 const REASONS = {
   named: "The caller named it.",
   tool_loop: "It made the tool call being answered.",
+  signed_reasoning: "It signed the reasoning in the history.",
+  previous_response: "It holds the previous response.",
   explored: "Tried at random, to learn about it.",
   prediction_failed: "Prediction failed, so overall records decided.",
 };

@@ -23,7 +23,8 @@ _SCORE_FACTORS, _LENGTH_FACTORS = 14, 6
 _DENSE_GAIN, _NEIGHBOUR_GAIN = 0.7, 1.0
 # A neighbour's outcomes are drawn to the overall mean with the force of this many prompts.
 _NEIGHBOUR_PRIOR = 1.0
-_HALF_TRUST_PROMPTS = 100
+# Differences between models are half trusted when they explain this many prompts' worth of variance.
+_HALF_TRUST = 2
 _MOST_MISSING = 0.34
 _BATCH = 4096
 
@@ -54,9 +55,11 @@ def fit(outcomes: Outcomes, options: TrainingOptions, progress: Progress) -> Fit
     lengths = _fill_lengths(outcomes.output_tokens, log_lengths)
     filled = np.hstack([scores, lengths])
     means = filled.mean(axis=0)
-    trusted = _trusted(np.hstack([outcomes.scores, outcomes.output_tokens]), filled)[ridge.validated]
-    trust = len(outcomes) / (len(outcomes) + _HALF_TRUST_PROMPTS)
-    heads = _fit_heads(ridge.held_out, trusted, score_axes, length_axes, means, trust)
+    head_targets = _head_targets(np.hstack([outcomes.scores, outcomes.output_tokens]), filled)[ridge.validated]
+    trust = _trust(
+        ridge.held_out[:, : score_axes.shape[1]] @ score_axes.T, (scores - scores.mean(axis=0))[ridge.validated]
+    )
+    heads = _fit_heads(ridge.held_out, head_targets, score_axes, length_axes, means, trust)
     neighbour_outcomes = (nearby.T @ filled + _NEIGHBOUR_PRIOR * means) / (nearby.sum(axis=0) + _NEIGHBOUR_PRIOR)[
         :, None
     ]
@@ -112,7 +115,14 @@ def _fill_lengths(lengths: Floats, log_lengths: Floats) -> Floats:
     return np.where(np.isnan(lengths), np.maximum(0, np.exp(log_lengths) * np.maximum(shortfall, 1) - 1), lengths)
 
 
-def _trusted(observed: Floats, filled: Floats) -> Floats:
+def _trust(predicted: Floats, actual: Floats) -> float:
+    """How far to believe that the gaps between models depend on the prompt, from 0 to 1."""
+    predicted, actual = (values - values.mean(axis=1, keepdims=True) for values in (predicted, actual))
+    explained = len(actual) * max(0.0, 1 - np.square(actual - predicted).sum() / (np.square(actual).sum() + 1e-9))
+    return float(explained / (explained + _HALF_TRUST))
+
+
+def _head_targets(observed: Floats, filled: Floats) -> Floats:
     """Keep a filled-in outcome only where most models were seen, as they are when one model is new."""
     mostly_seen = np.isnan(observed).mean(axis=1, keepdims=True) < _MOST_MISSING
     return np.where(mostly_seen, filled, observed)
@@ -125,7 +135,7 @@ def _fit_heads(
     models = list(zip(outcomes.T, block_diag(score_axes, length_axes), means, strict=True))
     scores, lengths = models[: len(score_axes)], models[len(score_axes) :]
     blocks = [np.column_stack([fit(factors, *model) for model in scores]) for fit in (fit_linear_head, fit_score_head)]
-    # The rule takes a maximum, which picks out noise: with few prompts, draw the models' slopes together.
+    # The rule takes a maximum, which picks out noise: on weak evidence, draw the models' slopes together.
     for block in blocks:
         common = block[:-1].mean(axis=1, keepdims=True)
         block[:-1] = common + (block[:-1] - common) * trust

@@ -75,9 +75,9 @@ def test_a_loose_or_unknown_price_is_an_error_and_never_zero(model):
 
 def test_the_configuration_wins_over_the_list_the_table_and_the_profile(profile):
     listed = resolve(name="gpt-6-astra", base_url=OPENAI)
-    assert (listed.price.at(300_000).input, listed.traits.tools) == (20, False)
-    own = resolve(name="gpt-6-astra", base_url=OPENAI, input_per_mtok=1, tools=True, context_window=99)
-    assert (own.price.input, own.price.output, own.traits.tools, own.traits.context_window) == (1, 50, True, 99)
+    assert (listed.price.at(300_000).input, listed.traits.chat_tools) == (20, False)
+    own = resolve(name="gpt-6-astra", base_url=OPENAI, input_per_mtok=1, chat_tools=True, context_window=99)
+    assert (own.price.input, own.price.output, own.traits.chat_tools, own.traits.context_window) == (1, 50, True, 99)
     assert resolve(profile.description, name="large", base_url=OPENAI).price == Price(5, 20)
     assert resolve(profile.description, name="large", base_url=OPENAI, output_per_mtok=0).price == Price(5, 0)
 

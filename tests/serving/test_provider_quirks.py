@@ -6,7 +6,7 @@ from tests.support.data import HARD
 from tests.support.gateway import TOOLS, user
 from tests.support.upstream import error, tool_call
 
-OPENAI = {"provider": "openai", "known_as": "gpt-6-sol"}
+OPENAI = {"provider": "openai", "known_as": "gpt-6-sol", "protocols": ["chat"]}
 
 
 def tool_history(*call_ids, **assistant):

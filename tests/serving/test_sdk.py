@@ -32,8 +32,10 @@ def test_streamed_answer(gateway):
 
 
 def test_the_prompt_decides_at_the_middle_weight(gateway):
-    models = [gateway.sdk.chat.completions.create(model="auto:0.4", messages=user(p)).model for p in (EASY, HARD)]
-    assert models[0] != "large"
+    # Behind the same context, both cost about the same, so only their difficulty differs.
+    context = [{"role": "system", "content": "word " * 20_000}]
+    models = [gateway.chat(model="auto:0.3", messages=context + user(p)).json()["model"] for p in (EASY, HARD)]
+    assert models[0] != models[1] == "large"
     assert gateway.chat(HARD, cost_weight=0.1).json()["model"] == "large"
     assert gateway.chat(HARD, cost_weight=1).json()["model"] == "small"
 

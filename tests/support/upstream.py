@@ -34,6 +34,7 @@ class Call:
     body: dict
     headers: dict
     query: dict
+    path: str = ""
     abandoned: bool = False
 
 
@@ -68,7 +69,8 @@ class FakeUpstream:
         self.reset()
         self._loop = asyncio.new_event_loop()
         app = web.Application(client_max_size=2**27)
-        app.router.add_post("/v1/chat/completions", self._complete)
+        for path in ("chat/completions", "responses", "messages", "messages/count_tokens"):
+            app.router.add_post(f"/v1/{path}", self._complete)
         app.router.add_post("/v1/embeddings", self._embed)
         self._runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=0.1)
         self._loop.run_until_complete(self._runner.setup())
@@ -95,6 +97,7 @@ class FakeUpstream:
 
     async def _complete(self, request):
         call = Call(await request.json(), {k.lower(): v for k, v in request.headers.items()}, dict(request.query))
+        call.path = request.path.removeprefix("/v1/")
         self.calls.append(call)
         script = self._scripts[call.body["model"]]
         answer = script.popleft() if script else self.default(call.body)
@@ -130,5 +133,8 @@ class FakeUpstream:
         ]
         # Out of order, as the protocol allows.
         return web.json_response(
-            {"data": [{"index": i, "embedding": v} for i, v in reversed(list(enumerate(vectors)))]}
+            {
+                "data": [{"index": i, "embedding": v} for i, v in reversed(list(enumerate(vectors)))],
+                "usage": {"prompt_tokens": 9},
+            }
         )
