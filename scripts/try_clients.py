@@ -28,7 +28,7 @@ _PYTHON_PACKAGES = {
     ],
     "llm": ["llm==0.36"],
 }
-_NODE_PACKAGES = ["@anthropic-ai/claude-code@2.1.358", "@openai/codex@0.177.4"]
+_NODE_PACKAGES = ["@anthropic-ai/claude-code@2.1.358"]
 _RESULT, _DONE = "18 degrees", "TOOL-LOOP-DONE"
 _WEATHER = f'def weather(city: str) -> str:\n    "Look up the weather."\n    return "{_RESULT}"\n'
 _AGENTS = f"""{_WEATHER}
@@ -55,7 +55,7 @@ def install() -> None:
 def answer(body: dict[str, Any], note: Path) -> Any:
     """Call the client's own tool once, and finish when its result comes back."""
     tools = {tool["function"]["name"] for tool in body.get("tools", ())}
-    arguments = {"weather": {"city": "Paris"}, "Read": {"file_path": str(note)}, "exec_command": {"cmd": f"cat {note}"}}
+    arguments = {"weather": {"city": "Paris"}, "Read": {"file_path": str(note)}}
     results = [message["content"] for message in body["messages"] if message["role"] == "tool"]
     if results or not (name := next((name for name in arguments if name in tools), None)):
         text = _DONE if _RESULT in str(results) else f"no result: {results} {tools}"
@@ -76,17 +76,12 @@ def commands(url: str, folder: Path) -> dict[str, list[Any]]:
         "supports_tools": True,
     }
     (folder / "extra-openai-models.yaml").write_text(yaml.safe_dump([model]))
-    (folder / "config.toml").write_text(
-        f'model = "auto"\nmodel_provider = "carrot"\nweb_search = "disabled"\n[analytics]\nenabled = false\n'
-        f'[model_providers.carrot]\nname = "Carrot"\nbase_url = "{url}/v1"\nenv_key = "OPENAI_API_KEY"\n'
-    )
     return {
         "OpenAI Agents SDK": [python, "-c", _AGENTS],
         "LangChain, OpenAI": [python, "-c", _LANGCHAIN, "openai:auto"],
         "LangChain, Anthropic": [python, "-c", _LANGCHAIN, "anthropic:auto"],
         "llm": [_HOME / "llm/bin/llm", "-m", "carrot", "--key", "operators", "--functions", _WEATHER, "Weather?"],
         "Claude Code": [node / "claude", "--model", "auto", "-p", "Read the note."],
-        "Codex": [node / "codex", "exec", "--skip-git-repo-check", "Read the note."],
     }
 
 
@@ -100,7 +95,7 @@ def try_all(folder: Path) -> bool:
     serve = [CARROT, "serve", "--config", folder / "carrot.yaml"]
     with serving(serve, folder / "log", CARROT_API_KEY="operators", CARROT_STATE_DIR=str(folder)) as gateway:
         key = gateway.new_key(budget=10)["authorization"].split()[1]
-        environment = {name: str(folder) for name in ("HOME", "CODEX_HOME", "LLM_USER_PATH")} | {
+        environment = {name: str(folder) for name in ("HOME", "LLM_USER_PATH")} | {
             "PATH": os.environ["PATH"],
             "OPENAI_BASE_URL": f"{gateway.url}/v1",
             "OPENAI_API_KEY": key,

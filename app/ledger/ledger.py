@@ -7,6 +7,7 @@ import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from itertools import starmap
 
 from sqlalchemy import Engine
 from sqlalchemy.exc import SQLAlchemyError
@@ -41,7 +42,7 @@ class Ledger:
         url = engine.url
         database = hashlib.sha256(repr((url.host, url.port, url.database)).encode()).hexdigest()[:12]
         self._spool = Spool(state_folder() / f"spool-{database}", self.worker, settings.spool_bytes)
-        self._rows: list[dict[str, object]] = []
+        self._records: list[tuple[Record, Deployment]] = []
         self._spooling, self._storing = asyncio.Lock(), asyncio.Lock()
         self._reachable_since: float | None = None
 
@@ -51,7 +52,7 @@ class Ledger:
 
     @property
     def has_room(self) -> bool:
-        return not self._spool.full and len(self._rows) < _MOST_IN_MEMORY
+        return not self._spool.full and len(self._records) < _MOST_IN_MEMORY
 
     def check_room(self) -> None:
         if not self.has_room:
@@ -59,7 +60,7 @@ class Ledger:
             raise ApiError(503, message, "ledger_full", headers={"retry-after": "5"})
 
     def add(self, record: Record, baseline: Deployment) -> None:
-        self._rows.append(row_of(record, baseline))
+        self._records.append((record, baseline))
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -92,9 +93,9 @@ class Ledger:
     async def _to_spool(self) -> None:
         async def write() -> None:
             async with self._spooling:
-                if rows := self._rows[:]:
+                if rows := list(starmap(row_of, self._records)):
                     await asyncio.to_thread(self._spool.add, rows)
-                    del self._rows[: len(rows)]
+                    del self._records[: len(rows)]
 
         # A stop must wait for a write that is under way, not abandon it.
         await asyncio.shield(write())

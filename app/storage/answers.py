@@ -6,11 +6,13 @@ from typing import Any
 
 from sqlalchemy import Engine, Row, func, select, update
 
-from app.storage.database import delete_batch, insert_new
+from app.storage.database import delete_batch, insert_many
 from app.storage.ids import id_at
 from app.storage.schema import answers
 
 BY_CALLER, BY_MODEL = "caller", "model"
+# Lengths are far less noisy than scores.
+_LATEST_FOR_LENGTHS = 3000
 _LEARNED_FROM = (
     "id",
     "caller",
@@ -26,7 +28,7 @@ _LEARNED_FROM = (
 
 def add_answers(engine: Engine, rows: list[dict[str, Any]]) -> None:
     with engine.begin() as connection:
-        connection.execute(insert_new(connection, answers), rows)
+        insert_many(connection, answers, rows)
 
 
 def grade_answer(engine: Engine, request_id: str, caller: str, score: float, labelled_by: str) -> bool:
@@ -40,13 +42,15 @@ def grade_answer(engine: Engine, request_id: str, caller: str, score: float, lab
 
 
 def latest_answers(engine: Engine, profile: str, callers: Sequence[str], most: int) -> list[Row[Any]]:
-    """The latest graded answers and the latest of any kind, up to `most` of each, oldest first."""
+    """The `most` latest graded answers and the latest of any kind, oldest first."""
     usable = select(*answers.c[_LEARNED_FROM]).limit(most)
     usable = usable.where(answers.c.profile == profile, answers.c.caller.in_(callers), answers.c.features.is_not(None))
     graded = usable.where(answers.c.graded.is_not(None)).order_by(answers.c.graded.desc())
     with engine.connect() as connection:
         found = {
-            row.id: row for query in (graded, usable.order_by(answers.c.id.desc())) for row in connection.execute(query)
+            row.id: row
+            for query in (graded, usable.order_by(answers.c.id.desc()).limit(_LATEST_FOR_LENGTHS))
+            for row in connection.execute(query)
         }
     return [found[request_id] for request_id in sorted(found)]
 

@@ -2,10 +2,13 @@
 
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import (
     URL,
@@ -28,7 +31,7 @@ from config.loading import state_folder
 from config.settings import Settings
 
 _PATIENCE_SECONDS = 10
-_DELETE_BATCH = 2000
+_INSERT_BATCH, _DELETE_BATCH = 64, 2000
 
 
 def open_database(settings: Settings) -> Engine:
@@ -56,6 +59,24 @@ def insert_new(connection: Connection, table: Table, replacing: Sequence[str] = 
         return statement.on_conflict_do_nothing()
     changes = {name: statement.excluded[name] for name in replacing}
     return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
+
+
+def insert_many(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Insert the rows that are new, many to a statement.
+
+    Row by row, SQLAlchemy's own work and the driver's taking and releasing of the GIL cost more than the insert.
+    """
+    names = list(rows[0])
+    values = itemgetter(*names)
+    row_marks = f"({', '.join(['?' if connection.dialect.paramstyle == 'qmark' else '%s'] * len(names))})"
+    head = f"INSERT INTO {table.name} ({', '.join(table.c[name].name for name in names)}) VALUES"
+    start = 0
+    while start < len(rows):
+        # In powers of two, so that the driver can reuse a few prepared statements.
+        size = min(_INSERT_BATCH, 1 << (len(rows) - start).bit_length() - 1)
+        parameters = tuple(chain.from_iterable(map(values, rows[start : start + size])))
+        connection.exec_driver_sql(f"{head} {', '.join([row_marks] * size)} ON CONFLICT DO NOTHING", parameters)
+        start += size
 
 
 def delete_batch(engine: Engine, table: Table, condition: ColumnElement[bool]) -> int:

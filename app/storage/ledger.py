@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Engine, Row, case, delete, func, select, true
 
 from app.storage.budgets import settle
-from app.storage.database import delete_batch, insert_new
+from app.storage.database import delete_batch, insert_many, insert_new
 from app.storage.ids import day_of, id_at, time_of
 from app.storage.schema import answers, holds, ledger, workers
 
@@ -22,7 +22,7 @@ def add_rows(engine: Engine, rows: list[dict[str, Any]]) -> None:
     budgeted = {row["id"]: row for row in rows if row["budget_period"]}
     with engine.begin() as connection:
         if not budgeted:
-            connection.execute(insert_new(connection, ledger), rows)
+            insert_many(connection, ledger, rows)
             return
         # A worker that was only cut off, not dead, brings the real figures after all.
         real = [request_id for request_id, row in budgeted.items() if row["status"] != LOST]

@@ -102,12 +102,12 @@ def measure(contender: Contender, process: psutil.Process, load: Load, seconds: 
     }
 
 
-def compare(gateways: list[Contender], prompts: list[str], rounds: int, seconds: int) -> None:
+def compare(gateways: list[Contender], prompts: list[str], rounds: int, seconds: int, most_loads: int) -> None:
     os.sched_setaffinity(0, {_LOAD_CORE})
     upstream = Contender(
         "upstream", UPSTREAM_PORT, [sys.executable, "-m", "benchmarks.speed.upstream", str(UPSTREAM_PORT)]
     )
-    all_loads = loads(prompts)
+    all_loads = loads(prompts)[:most_loads]
     with ExitStack() as stack:
         bare = measure(upstream, stack.enter_context(started(upstream, _LOAD_CORE))[0], all_loads[0], 2, 0)
         print(f"The load generator and the upstream alone reach {bare['rate']:,.0f} requests/s.\n")
@@ -149,11 +149,12 @@ def main() -> None:
     parser.add_argument("data_root", type=Path, help="the folder that holds mmlu-pro")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=4)
+    parser.add_argument("--loads", type=int, default=5, help="run only the first few loads")
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.isolated:
         subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-        compare(*pickle.load(sys.stdin.buffer), options.rounds, options.seconds)
+        compare(*pickle.load(sys.stdin.buffer), options.rounds, options.seconds, options.loads)
         return
 
     _FOLDER.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
 """How to install, configure and start each gateway."""
 
+import shutil
 import subprocess
 import sys
 import venv
@@ -28,7 +29,8 @@ class Contender:
 
 
 def carrot(folder: Path, outcomes: Outcomes) -> Contender:
-    """Routes every request among all the models of `outcomes`, and checks a key."""
+    """Routes every request among all the models of `outcomes`, checks a key, and writes the ledger."""
+    shutil.rmtree(folder / "state", ignore_errors=True)
     save_profile(train_profile(outcomes), folder / "bench.profile")
     models = [
         {"name": name, "base_url": _UPSTREAM, "images": True, "context_window": 10**6} for name in outcomes.models

@@ -30,7 +30,9 @@ class SparseRows(NamedTuple):
     def times(self, matrix: Floats) -> Floats:
         product = np.empty((len(self.offsets) - 1, matrix.shape[1]), np.float32)
         for row, (start, end) in enumerate(pairwise(self.offsets.tolist())):
-            product[row] = self.values[start:end] @ matrix.take(self.indices[start:end], axis=0)
+            product[row] = self.values[start:end] @ matrix.take(self.indices[start:end], axis=0).astype(
+                np.float32, copy=False
+            )
         return product
 
 
@@ -73,10 +75,12 @@ class StaticEncoder:
         values /= np.sqrt(np.bincount(rows, values * values)).take(rows)
         offsets = rows.searchsorted(np.arange(len(texts) + 1))
 
-        is_token = terms < len(self._table.vectors)
-        tokens = SparseRows(values[is_token], terms[is_token], rows[is_token].searchsorted(np.arange(len(texts) + 1)))
+        is_token = terms < len(self._table.codes)
+        ids = terms[is_token]
+        weights = values[is_token] * self._table.scales.take(ids)
+        tokens = SparseRows(weights, ids, rows[is_token].searchsorted(np.arange(len(texts) + 1)))
         shape = (_shapes(texts) - self._shape_scale[0]) / self._shape_scale[1]
-        return Encoding(SparseRows(values, terms, offsets), unit_rows(tokens.times(self._table.vectors)), shape)
+        return Encoding(SparseRows(values, terms, offsets), unit_rows(tokens.times(self._table.codes)), shape)
 
     def tensors(self) -> Tensors:
         own: Tensors = {"term_weights": self._term_weights.astype(np.float16), "shape_scale": self._shape_scale}
@@ -92,7 +96,7 @@ def _count_terms(table: TokenTable, texts: Sequence[str]) -> tuple[Integers, Int
     tokenized = [table.tokenize(text[-WINDOW_CHARACTERS:]) for text in texts]
     tokens = np.concatenate(tokenized, dtype=np.int64)
     rows = np.arange(len(texts)).repeat([len(ids) for ids in tokenized]) << _TERM_BITS
-    vocabulary = len(table.vectors)
+    vocabulary = len(table.codes)
     pairs = vocabulary + (tokens[:-1] * _PAIR_MULTIPLIER + tokens[1:]) % (TERM_COUNT - vocabulary)
     keys = np.concatenate([rows | tokens, (rows[1:] | pairs)[rows[1:] == rows[:-1]]])
     keys, counts = np.unique(keys, return_counts=True)

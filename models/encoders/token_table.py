@@ -38,7 +38,8 @@ class _WordTokens(dict[bytes, bytes]):
 class TokenTable:
     def __init__(self, tensors: Tensors) -> None:
         self.tensors = tensors
-        self.vectors = tensors["codes"] * tensors["scales"][:, None]
+        # A token's vector is its codes times its scale. As int8 the table is a quarter of the size.
+        self.codes, self.scales = tensors["codes"], tensors["scales"]
         self._words = _WordTokens(Tokenizer.from_str(unpack_text(tensors["tokenizer"])))
 
     def tokenize(self, text: str) -> Integers:
