@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from platformdirs import user_state_path
 from pydantic import ValidationError
 
 from config.errors import InputError, describe_invalid
@@ -54,6 +53,7 @@ def _with_paths_from(folder: Path, settings: Settings) -> Settings:
     return settings.model_copy(
         update={
             "profile": profile and folder / profile.expanduser(),
+            "state_dir": folder / (settings.state_dir or Path(".carrot")).expanduser(),
             "database_url": os.environ.get("CARROT_DATABASE_URL") or url,
             "valkey_url": os.environ.get("CARROT_VALKEY_URL") or settings.valkey_url,
         }
@@ -71,10 +71,14 @@ def read_key(variable: str, owner: str) -> str:
     return key
 
 
-def state_folder() -> Path:
-    folder = Path(os.environ.get("CARROT_STATE_DIR") or user_state_path("carrot"))
+def state_folder(settings: Settings) -> Path:
+    folder = Path(os.environ.get("CARROT_STATE_DIR") or settings.state_dir or ".carrot")
     try:
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        if not folder.is_dir():
+            folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            (folder / ".gitignore").write_text("*\n")
     except OSError as error:
-        raise InputError(f"cannot keep state in {folder}: {error.strerror}; set CARROT_STATE_DIR") from None
+        raise InputError(
+            f"cannot keep state in {folder}: {error.strerror}; set state_dir or CARROT_STATE_DIR"
+        ) from None
     return folder

@@ -187,6 +187,7 @@ class Settings(Section):
     cost_weight: CostWeight = DEFAULT_COST_WEIGHT
     aliases: dict[Name, str] = {}
     database_url: Annotated[str | None, Field(repr=False)] = None
+    state_dir: Path | None = None
     valkey_url: Annotated[str | None, Field(repr=False)] = None
     observe: bool = False
     log_requests: bool = False

@@ -9,11 +9,16 @@ from app.chat.request import ChatRequest, parse_chat, read_weight
 from app.cli.terminal import print_table
 from app.errors import ApiError
 from app.gateway.explain import explain
+from app.keys.narrowing import narrow
+from app.keys.policy import OPERATOR_KEY
+from app.protocols.dialects import obstacles
+from app.upstreams.deployment import Deployment, build_router, resolve_deployments
 from config.errors import InputError
 from config.loading import load_settings
 from config.settings import AUTO, DEFAULT_COST_WEIGHT
 from models.files import read_json_lines
 from models.profile_file import load_profile
+from routers.follow_ups import as_follow_up, question_behind
 from routers.router import Router
 
 _BATCH = 256
@@ -29,7 +34,7 @@ def route(
 ) -> None:
     if (prompt is None) == (prompts is None):
         raise InputError("give either a PROMPT or --prompts FILE.jsonl")
-    router, default_weight = _open_router(profile, config)
+    router, default_weight, deployments = _open_router(profile, config)
     try:
         default_weight = default_weight if weight is None else read_weight(weight, "--cost-weight")
     except ApiError as error:
@@ -42,6 +47,12 @@ def route(
     for start in range(0, len(requests), _BATCH):
         batch = requests[start : start + _BATCH]
         for request, estimate in zip(batch, router.estimate([each.demand.question for each in batch]), strict=True):
+            narrow(request, OPERATOR_KEY, [deployment.settings for deployment in deployments])
+            request.demand.obstacles = obstacles(request, deployments)
+            if request.continues and (
+                earlier := question_behind(request.demand.question, estimate, request.earlier_questions())
+            ):
+                estimate = as_follow_up(estimate, router.estimate([earlier])[0])
             own_weight = default_weight if request.cost_weight is None else request.cost_weight
             decision = router.decide(request.demand, estimate, own_weight)
             shown = explain(decision, next((candidate.model.name for candidate in decision.candidates), None), "ranked")
@@ -53,14 +64,14 @@ def route(
                 _print_decision(shown)
 
 
-def _open_router(profile: Path | None, config: Path | None) -> tuple[Router, float]:
+def _open_router(profile: Path | None, config: Path | None) -> tuple[Router, float, list[Deployment]]:
     if config is None:
-        return Router(load_profile(profile)), DEFAULT_COST_WEIGHT
-    from app.upstreams.deployment import build_router, resolve_deployments
+        return Router(load_profile(profile)), DEFAULT_COST_WEIGHT, []
 
     settings = load_settings(config)
     loaded = load_profile(profile or settings.profile)
-    return build_router(resolve_deployments(settings, loaded.description), loaded), settings.cost_weight
+    deployments = resolve_deployments(settings, loaded.description)
+    return build_router(deployments, loaded), settings.cost_weight, list(deployments.values())
 
 
 def _parse(line: dict[str, Any], place: str) -> ChatRequest:

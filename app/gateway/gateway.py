@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from app.telemetry.tracing import Tracing
 
 _KEYS_SECONDS = 1
+_FIXED = ("database_url", "valkey_url", "state_dir")
 
 
 class Gateway:
@@ -44,10 +45,10 @@ class Gateway:
     ) -> None:
         self.engine = open_database(settings)
         self.keys = read_keys(self.engine)
-        self.ledger = Ledger(self.engine, settings.ledger)
+        self.ledger = Ledger(self.engine, settings.ledger, state_folder(settings))
         self.metrics = Metrics()
         self._shared = Shared(settings.valkey_url)
-        self._notes = Notes(state_folder(), self._shared)
+        self._notes = Notes(state_folder(settings), self._shared)
         self._rates = RateLimits(self.engine, self._shared)
         self._tracing = _tracing()
         self._on_record = on_record
@@ -119,8 +120,8 @@ class Gateway:
 
     async def reconfigure(self, settings: Settings, profile: Profile) -> None:
         old = self.serving
-        if (settings.database_url, settings.valkey_url) != (old.settings.database_url, old.settings.valkey_url):
-            raise InputError("database_url and valkey_url change only with a restart")
+        if any(getattr(settings, name) != getattr(old.settings, name) for name in _FIXED):
+            raise InputError(f"{', '.join(_FIXED)} change only with a restart")
         serving = await asyncio.to_thread(Serving, settings, profile, self.engine, old.health, old.conversations)
         stack = AsyncExitStack()
         await stack.enter_async_context(serving.running())

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from itertools import starmap
+from pathlib import Path
 
 from sqlalchemy import Engine
 from sqlalchemy.exc import SQLAlchemyError
@@ -21,7 +22,6 @@ from app.storage.budgets import report_alive
 from app.storage.ledger import add_rows, expire_rows, settle_orphans
 from app.storage.responses import expire_responses
 from app.upstreams.deployment import Deployment
-from config.loading import state_folder
 from config.settings import LedgerSettings
 
 SPOOL_SECONDS = 0.25
@@ -34,14 +34,14 @@ _MOST_IN_MEMORY = 50_000
 
 
 class Ledger:
-    def __init__(self, engine: Engine, settings: LedgerSettings) -> None:
+    def __init__(self, engine: Engine, settings: LedgerSettings, folder: Path) -> None:
         self.engine = engine
         self.settings = settings
         self.worker = uuid.uuid4().hex
         # Gateways that share a state folder may have different databases.
         url = engine.url
         database = hashlib.sha256(repr((url.host, url.port, url.database)).encode()).hexdigest()[:12]
-        self._spool = Spool(state_folder() / f"spool-{database}", self.worker, settings.spool_bytes)
+        self._spool = Spool(folder / f"spool-{database}", self.worker, settings.spool_bytes)
         self._records: list[tuple[Record, Deployment]] = []
         self._spooling, self._storing = asyncio.Lock(), asyncio.Lock()
         self._reachable_since: float | None = None

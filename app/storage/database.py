@@ -37,7 +37,7 @@ _INSERT_BATCH, _DELETE_BATCH = 64, 2000
 def open_database(settings: Settings) -> Engine:
     """Errors never quote the URL, which may hold a password."""
     try:
-        url = make_url(settings.database_url) if settings.database_url else _default_url()
+        url = make_url(settings.database_url) if settings.database_url else _default_url(settings)
         engine = _sqlite(url) if url.get_backend_name() == "sqlite" else _postgresql(url)
         with engine.begin() as connection:
             migrate(connection)
@@ -86,8 +86,8 @@ def delete_batch(engine: Engine, table: Table, condition: ColumnElement[bool]) -
         return connection.execute(delete(table).where(table.c.id.in_(batch))).rowcount
 
 
-def _default_url() -> URL:
-    return URL.create("sqlite", database=str(state_folder() / "carrot.db"))
+def _default_url(settings: Settings) -> URL:
+    return URL.create("sqlite", database=str(state_folder(settings) / "carrot.db"))
 
 
 def _sqlite(url: URL) -> Engine:

@@ -48,9 +48,10 @@ def test_fault_29_a_mistake_is_named_and_no_value_is_printed(tmp_path, text, mes
     assert "\n" not in str(raised.value)
 
 
-def test_the_profile_is_found_beside_the_configuration(tmp_path):
+def test_the_profile_and_the_state_are_beside_the_configuration(tmp_path):
     (tmp_path / "carrot.yaml").write_text(MODEL + "profile: team.profile\n", "utf-8-sig")
     assert load_settings(tmp_path / "carrot.yaml").profile == tmp_path / "team.profile"
+    assert load_settings(tmp_path / "carrot.yaml").state_dir == tmp_path / ".carrot"
 
 
 @pytest.mark.parametrize("name", ["claude-sonnet-4-5", "claude-sonnet-4-5-20250929"])
