@@ -1,12 +1,16 @@
 """Predict for many waiting requests at once."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 from app.errors import log_bug
 from routers.router import Estimate, Router
 
 _SLOW_BATCH = 32
 _SLOW_PATIENCE_SECONDS = 10
+
+# Not the shared threads, which a database that hangs would take up.
+_THREADS = ThreadPoolExecutor(2)
 
 _Waiting = list[tuple[str, asyncio.Future[Estimate | None]]]
 
@@ -44,7 +48,7 @@ class Estimator:
     async def _run_in_thread(self) -> None:
         while wanted := [entry for entry in self._waiting if not entry[1].done()]:
             batch, self._waiting = wanted[:_SLOW_BATCH], wanted[_SLOW_BATCH:]
-            _deliver(batch, await asyncio.to_thread(self._predict, batch))
+            _deliver(batch, await asyncio.get_running_loop().run_in_executor(_THREADS, self._predict, batch))
 
     def _predict(self, batch: _Waiting) -> list[Estimate] | None:
         try:

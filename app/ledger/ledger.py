@@ -5,6 +5,7 @@ import hashlib
 import time
 import uuid
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from itertools import starmap
@@ -43,6 +44,8 @@ class Ledger:
         database = hashlib.sha256(repr((url.host, url.port, url.database)).encode()).hexdigest()[:12]
         self._spool = Spool(folder / f"spool-{database}", self.worker, settings.spool_bytes)
         self._records: list[tuple[Record, Deployment]] = []
+        # Its own thread: a database that hangs takes up the shared ones.
+        self._disk = ThreadPoolExecutor(1)
         self._spooling, self._storing = asyncio.Lock(), asyncio.Lock()
         self._reachable_since: float | None = None
 
@@ -94,7 +97,7 @@ class Ledger:
         async def write() -> None:
             async with self._spooling:
                 if rows := list(starmap(row_of, self._records)):
-                    await asyncio.to_thread(self._spool.add, rows)
+                    await asyncio.get_running_loop().run_in_executor(self._disk, self._spool.add, rows)
                     del self._records[: len(rows)]
 
         # A stop must wait for a write that is under way, not abandon it.

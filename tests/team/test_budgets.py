@@ -121,3 +121,15 @@ def test_while_postgresql_is_away_budgets_fail_closed_and_other_traffic_is_spool
     eventually(lambda: gateway.get("/readyz").json().get("database") == "ok")
     eventually(lambda: [row["status"] for row in gateway.rows()] == ["refused"] + ["answered"] * answered)
     assert gateway.chat(headers=budgeted).status_code == gateway.chat(headers=bearer("operators")).status_code == 200
+
+
+def test_while_postgresql_hangs_budgets_fail_closed_and_rows_still_reach_the_disk(start, postgres, database, tmp_path):
+    url = postgres.new_database()
+    gateway = start(key="operators", database_url=url)
+    budgeted, free = gateway.new_key("budgeted", budget=1), gateway.new_key("free")
+    with database(url).begin() as blocking, ThreadPoolExecutor(40) as callers:
+        blocking.exec_driver_sql("LOCK TABLE ledger, spend, keys, answers, learning, workers")
+        assert set(callers.map(lambda _: gateway.chat(headers=budgeted, max_tokens=9).status_code, range(40))) == {503}
+        request_id = gateway.chat(headers=free).headers["x-carrot-request-id"]
+        eventually(lambda: any(request_id in path.read_text() for path in tmp_path.glob("state/spool-*/*.json")))
+    eventually(lambda: len(gateway.rows()) == 41)
