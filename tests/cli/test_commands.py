@@ -121,10 +121,10 @@ import sys
 def watch(event, arguments):
     if event in ("socket.connect", "socket.getaddrinfo"):
         print("NETWORK", event, file=sys.stderr)
+    if event == "import" and arguments[0] in ("torch", "transformers", "huggingface_hub", "sklearn"):
+        raise ModuleNotFoundError(arguments[0])
 
 sys.addaudithook(watch)
-for heavy in ("torch", "transformers", "sentence_transformers", "huggingface_hub", "sklearn"):
-    sys.modules[heavy] = None
 from app.cli.main import main
 main()
 """
