@@ -31,12 +31,10 @@ _CACHE = Path(".cache/routing")
 _OPTIONS = TrainingOptions(embedding_cache=_CACHE)
 _BASELINES = ("knn", "erm", "routellm-mf", "routellm-classifier", "rorf")
 _ROWS = ("blend", "knn", "routerbench", "true-cost", "erm", "routellm-mf", "routellm-classifier", "rorf", "oracle")
-# What two CPU cores can fine-tune in about an hour and a half.
+_FINE_TUNED = ("roberta", "routellm-finetuned")
+# What one CPU core can fine-tune in about 80 minutes.
 _SMALL_SET, _SMALL_PROMPTS = "reasoning-gym", 1500
-_SMALL_FINE_TUNING = {
-    "roberta": TrainingOptions(max_tokens=64, frozen_layers=8),
-    "routellm-finetuned": TrainingOptions("sentence-transformers/all-MiniLM-L6-v2", max_tokens=64),
-}
+_SMALL_FINE_TUNING = TrainingOptions(max_tokens=64, frozen_layers=8)
 _FEW_PROMPTS, _FEW_DRAWS = 300, 10
 
 
@@ -101,9 +99,9 @@ def print_few_prompts(data: dict[str, Outcomes]) -> None:
 
 def print_small_fine_tuning(outcomes: Outcomes) -> None:
     sweeps = cross_validate(outcomes, ["blend", "knn", "routellm-classifier"], _OPTIONS)
-    sweeps |= {method: kept(_SMALL_SET, outcomes, method, options) for method, options in _SMALL_FINE_TUNING.items()}
+    sweeps["roberta"] = kept(_SMALL_SET, outcomes, "roberta", _SMALL_FINE_TUNING)
     rows = [[f"`{method.method}`", *merit_cells(method)] for method in summarise(outcomes, sweeps).methods]
-    table(f"Fine-tuned encoders, on {len(outcomes):,} prompts of {_SMALL_SET}", ["", "Lift", "Peak", "Spend"], rows)
+    table(f"A fine-tuned encoder, on {len(outcomes):,} prompts of {_SMALL_SET}", ["", "Lift", "Peak", "Spend"], rows)
 
 
 def main() -> None:
@@ -122,7 +120,7 @@ def main() -> None:
         }
         sweeps[name] = {method: found[method] for method in _ROWS}
         if options.fine_tune == "all":
-            sweeps[name] |= {method: kept(name, outcomes, method) for method in _SMALL_FINE_TUNING}
+            sweeps[name] |= {method: kept(name, outcomes, method) for method in _FINE_TUNED}
     evaluations = {name: summarise(data[name], sweeps[name]) for name in SETS}
     print_merits(evaluations)
     print_margins(data, sweeps)
