@@ -1,6 +1,7 @@
 """The README's first command, with real models behind the official SDK."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -13,10 +14,14 @@ from tests.support.upstream import tool_call
 ROOT = Path(__file__).parents[2]
 
 
-def test_real_models_answer_plainly_streamed_and_with_tools(tmp_path):
+def test_real_models_answer_plainly_streamed_and_with_tools(tmp_path, capsys):
     command = [sys.executable, "-m", "scripts.demo.run"]
     with serving(command, tmp_path / "log", cwd=tmp_path, PYTHONPATH=str(ROOT)) as gateway:
         model_servers = psutil.Process(gateway.process.pid).children()
+        (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+        exec(example.replace("http://127.0.0.1:8000", gateway.url), {})
+        assert re.findall(r"^SmolLM2-(\w+)-Instruct ", capsys.readouterr().out, re.MULTILINE) == ["360M", "135M"]
+
         ask = gateway.sdk.chat.completions.create
         question = {"messages": user("What is the capital of France?"), "temperature": 0, "max_tokens": 20}
 
