@@ -24,6 +24,8 @@ class RateLimits:
         self._engine = engine
         self._shared = shared
         self._away_until = 0.0
+        # A slow SQLite is only busy, and has its own timeout. Giving up sooner would lift the limits under load.
+        self._patience = None if engine.dialect.name == "sqlite" else _PATIENCE_SECONDS
 
     async def admit(self, key: Key, tokens: int) -> None:
         policy = key.policy
@@ -46,7 +48,7 @@ class RateLimits:
             return wait or 0
         counting = asyncio.to_thread(count_in_window, self._engine, name, amount, most, _WINDOW_SECONDS)
         try:
-            return await asyncio.wait_for(counting, _PATIENCE_SECONDS)
+            return await asyncio.wait_for(counting, self._patience)
         except (SQLAlchemyError, TimeoutError):
             self._away_until = time.monotonic() + _AWAY_SECONDS
             return 0

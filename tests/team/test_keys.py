@@ -1,4 +1,6 @@
 import json
+import sqlite3
+import threading
 import time
 
 import pytest
@@ -114,6 +116,16 @@ def test_rate_limits_hold_across_workers(start, valkey, database_url, counted_in
         429,
     ]
     assert first.chat("word " * 4000, headers=by_tokens).headers["x-should-retry"] == "false"
+
+
+def test_a_busy_sqlite_does_not_lift_a_rate_limit(start, tmp_path):
+    gateway = start(key="operators", database_url=f"sqlite:///{tmp_path / 'busy.db'}")
+    key = gateway.new_key("a", requests_per_minute=1)
+    assert gateway.chat(headers=key).status_code == 200
+    writer = sqlite3.connect(tmp_path / "busy.db", check_same_thread=False)
+    writer.execute("BEGIN IMMEDIATE")
+    threading.Timer(1.5, writer.close).start()
+    assert gateway.chat(headers=key).status_code == 429
 
 
 def test_the_command_line_makes_the_same_keys(config_file, start):
