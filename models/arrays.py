@@ -16,12 +16,17 @@ def unit_rows(rows: Floats) -> Floats:
     return scaled
 
 
+def clamp(values: Floats, low: float, high: float) -> Floats:
+    """As np.clip, whose checks take longer than clipping one prompt's values."""
+    return np.minimum(np.maximum(values, low), high)
+
+
 def sigmoid(logits: Floats) -> Floats:
     return 0.5 + 0.5 * np.tanh(0.5 * logits)
 
 
 def logit(probabilities: Floats) -> Floats:
-    inside = np.clip(probabilities, 1e-4, 1 - 1e-4)
+    inside = clamp(probabilities, 1e-4, 1 - 1e-4)
     logits: Floats = np.log(inside / (1 - inside))
     return logits
 

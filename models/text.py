@@ -25,7 +25,7 @@ _KIND_OF_BYTE = bytes(
     next((kind for kind, (members, _) in enumerate(_KINDS) if chr(byte) in members), KIND_COUNT - 1)
     for byte in range(256)
 )
-_TOKENS_PER_BYTE = np.array([rate for _, rate in _KINDS])
+_HUNDREDTHS_OF_BYTE = bytes(round(100 * _KINDS[kind][1]) for kind in _KIND_OF_BYTE)
 _SAMPLE_BLOCKS, _BLOCK_CHARACTERS = 64, 128
 
 
@@ -42,5 +42,5 @@ def estimate_tokens(text: str) -> int:
         starts = range(0, len(text), len(text) // _SAMPLE_BLOCKS)
         sample = "".join([text[start : start + _BLOCK_CHARACTERS] for start in starts])
     # Indentation and padding merge into few tokens.
-    tokens = float(count_byte_kinds(sample.replace("    ", " ")) @ _TOKENS_PER_BYTE)
+    tokens = sum(sample.replace("    ", " ").encode().translate(_HUNDREDTHS_OF_BYTE)) / 100
     return max(1, round(tokens * len(text) / len(sample)))

@@ -1,5 +1,6 @@
 """The static encoder's tokenizer and its table of one vector per token."""
 
+import re
 import string
 from array import array
 from functools import cache
@@ -16,18 +17,25 @@ BASE_TABLE = Path(__file__).with_name("base_table.safetensors")
 _FOLD_CASE_AND_DIGITS = bytes.maketrans(
     (string.ascii_uppercase + string.digits).encode(), (string.ascii_lowercase + "0" * 10).encode()
 )
+_PUNCTUATION = re.compile(b"([%s])" % re.escape(string.punctuation).encode())
 _WORDS_KEPT = 2**16
 _LONGEST_KEPT_WORD = 48
 
 
 class _WordTokens(dict[bytes, bytes]):
-    """WordPiece never looks across a space, so a word's packed token ids can be looked up instead of found again."""
+    """WordPiece never looks across a space or a punctuation mark, so a word's packed token ids can be looked up."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
+        self._word_pieces = tokenizer.model
 
     def __missing__(self, word: bytes) -> bytes:
-        packed = array("i", self._tokenizer.encode(word.decode(), add_special_tokens=False).ids).tobytes()
+        if word.isalnum():  # nothing to normalise or split, which is most of the tokenizer's time
+            packed = array("i", [token.id for token in self._word_pieces.tokenize(word.decode())]).tobytes()
+        elif len(word) > 1 and len(parts := _PUNCTUATION.split(word)) > 1:
+            packed = b"".join(map(self.__getitem__, parts))
+        else:
+            packed = array("i", self._tokenizer.encode(word.decode(), add_special_tokens=False).ids).tobytes()
         if len(self) >= _WORDS_KEPT:
             self.clear()
         if len(word) <= _LONGEST_KEPT_WORD:

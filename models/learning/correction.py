@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.arrays import Floats, Tensors, logit, prefixed, sigmoid, under
+from models.arrays import Floats, Tensors, clamp, logit, prefixed, sigmoid, under
 from models.predictors.interface import Reference
 from models.predictors.neighbours import Neighbours, familiarity
 
@@ -29,8 +29,8 @@ class Term(NamedTuple):
         """Return the change and the evidence for each prompt and model, and each prompt's familiarity."""
         distances, regions = self.regions.search(vectors, 1)
         near = familiarity(distances, self.regions.familiar_distance)
-        evidence = np.maximum(near * self.evidence[regions[:, 0]], self.random_evidence)
-        return evidence * (self.intercepts + near * ((vectors - self.centre) @ self.slopes)), evidence, near[:, 0]
+        evidence = np.maximum(near * self.evidence.take(regions[:, 0], 0), self.random_evidence)
+        return evidence * (self.intercepts + near * (vectors - self.centre).dot(self.slopes)), evidence, near[:, 0]
 
     def tensors(self) -> Tensors:
         return prefixed("regions", self.regions.tensors()) | {name: getattr(self, name) for name in self._fields[1:]}
@@ -65,9 +65,9 @@ class Correction(NamedTuple):
             change, evidence, known = self.quality(vectors)
             quality = sigmoid(logit(quality) + change)
         if self.shifts is not None:
-            quality = np.clip(quality + self.shifts, 0, 1)
+            quality = clamp(quality + self.shifts, 0, 1)
         if self.length:
-            change = np.clip(self.length(vectors)[0], -_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO)
+            change = clamp(self.length(vectors)[0], -_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO)
             output_tokens = (1 + output_tokens) * np.exp(change)
         return Corrected(quality, output_tokens, evidence, known)
 

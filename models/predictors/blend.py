@@ -11,8 +11,8 @@ from typing import NamedTuple
 import faiss
 import numpy as np
 
-from models.arrays import Floats, Integers, Tensors, prefixed, sigmoid, under
-from models.encoders.static import TERM_COUNT, WINDOW_CHARACTERS, StaticEncoder
+from models.arrays import Floats, Integers, Tensors, prefixed, under
+from models.encoders.static import TERM_COUNT, WINDOW_CHARACTERS, StaticEncoder, batches
 from models.predictors.interface import Prediction
 from models.predictors.neighbours import Neighbours, closeness, familiarity
 from models.predictors.question import endings
@@ -20,7 +20,6 @@ from models.predictors.question import endings
 _LINEAR_SHARE, _LOGISTIC_SHARE, _NEIGHBOUR_SHARE = 0.4, 0.5, 0.1
 # A shorter ending must be this much nearer to the training prompts to be worth the words that it drops.
 _LONGER_READING_MARGIN = 0.1
-_BATCH = 1024
 
 
 class Weights(NamedTuple):
@@ -41,13 +40,30 @@ class Weights(NamedTuple):
     short_prompt: Floats
 
 
-def read_out(factors: Floats, neighbour_outcomes: Floats, heads: Floats, longest_outputs: Floats) -> Floats:
-    count = len(longest_outputs)
-    raw = factors @ heads[:-1] + heads[-1]
-    linear, logits, log_lengths = raw[:, :count], raw[:, count : 2 * count], raw[:, 2 * count :]
-    quality = _LINEAR_SHARE * np.minimum(1, np.maximum(0, linear)) + _LOGISTIC_SHARE * sigmoid(logits)
-    lengths = (1 - _NEIGHBOUR_SHARE) * np.minimum(np.exp(np.minimum(log_lengths, 20)), longest_outputs)
-    return np.concatenate([quality, lengths], axis=1) + _NEIGHBOUR_SHARE * neighbour_outcomes
+class ReadOut:
+    """From factors to outcomes. Constants are folded into matrices, so that it takes few NumPy calls."""
+
+    def __init__(self, heads: Floats, longest_outputs: Floats) -> None:
+        count = len(longest_outputs)
+        self._logits, self._log_lengths = np.s_[:, count : 2 * count], np.s_[:, 2 * count :]
+        # The logistic reading of x is (1 + tanh(x / 2)) / 2.
+        halved = heads * np.repeat([1, 0.5, 1], count)
+        lows = np.repeat([0, -np.inf, -np.inf], count)
+        highs = np.concatenate([np.repeat([1, np.inf], count), np.log(np.maximum(longest_outputs, 1e-30))])
+        shares = np.kron([[_LINEAR_SHARE, 0], [_LOGISTIC_SHARE / 2, 0], [0, 1 - _NEIGHBOUR_SHARE]], np.eye(count))
+        self._constants = [part.astype(np.float32) for part in (halved[:-1], halved[-1], lows, highs, shares)]
+        self._floor = np.repeat([_LOGISTIC_SHARE / 2, 0], count)
+
+    def neighbours_part(self, neighbour_outcomes: Floats) -> Floats:
+        return _NEIGHBOUR_SHARE * neighbour_outcomes + self._floor
+
+    def __call__(self, factors: Floats, neighbours_part: Floats) -> Floats:
+        slopes, intercepts, lows, highs, shares = self._constants
+        readings = np.minimum(np.maximum(factors.dot(slopes) + intercepts, lows), highs)
+        logits, log_lengths = readings[self._logits], readings[self._log_lengths]
+        np.tanh(logits, logits)
+        np.exp(log_lengths, log_lengths)
+        return readings.dot(shares) + neighbours_part
 
 
 class Blend:
@@ -59,13 +75,16 @@ class Blend:
         self._weights = weights
         self._term_factors = np.zeros((TERM_COUNT, weights.terms.shape[1]), np.float32)
         self._term_factors[weights.term_ids] = weights.terms
-        self._by_neighbour = np.concatenate([weights.neighbours, weights.neighbour_outcomes], axis=1)
+        self._read_out = ReadOut(weights.heads, weights.longest_outputs)
+        # The neighbours' weights sum to 1, so the offsets can ride on them.
+        self._by_neighbour = np.hstack(
+            [weights.neighbours + weights.factor_offsets, self._read_out.neighbours_part(weights.neighbour_outcomes)],
+            dtype=np.float32,
+        )
 
     def predict(self, texts: Sequence[str]) -> Prediction:
-        batches = [self._predict_questions(texts[start : start + _BATCH]) for start in range(0, len(texts), _BATCH)]
-        outcomes, known, positions = (
-            batches[0] if len(batches) == 1 else map(np.concatenate, zip(*batches, strict=True))
-        )
+        parts = list(map(self._predict_questions, batches(texts)))
+        outcomes, known, positions = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         overall = self._weights.mean_outcomes
         outcomes = overall + known[:, None] * (outcomes - overall)
         count = len(overall) // 2
@@ -90,12 +109,11 @@ class Blend:
         encoding = self._encoder.encode(texts)
         positions = encoding.position()
         distances, groups = self._neighbours.search(positions)
-        from_neighbours = closeness(distances, groups).times(self._by_neighbour)
+        from_neighbours = (closeness(distances)[:, None] @ self._by_neighbour.take(groups, 0))[:, 0]
         count = len(weights.factor_offsets)
-        factors = encoding.terms.times(self._term_factors) + encoding.dense() @ weights.dense
-        factors += from_neighbours[:, :count] + weights.factor_offsets
-        outcomes = read_out(factors, from_neighbours[:, count:], weights.heads, weights.longest_outputs)
-        return outcomes, distances[:, 0], positions
+        factors = encoding.terms.times(self._term_factors) + encoding.dense().dot(weights.dense)
+        factors += from_neighbours[:, :count]
+        return self._read_out(factors, from_neighbours[:, count:]), distances[:, 0], positions
 
     def tensors(self) -> Tensors:
         return (

@@ -7,10 +7,10 @@ from scipy import sparse
 from scipy.linalg import block_diag
 
 from models.arrays import Floats
-from models.encoders.static import TERM_COUNT, SparseRows, StaticEncoder
+from models.encoders.static import TERM_COUNT, SparseRows, StaticEncoder, batches
 from models.encoders.token_table import base_table
 from models.outcomes.dataset import Outcomes, assign_folds, representative_rows
-from models.predictors.blend import Blend, Weights, read_out
+from models.predictors.blend import Blend, ReadOut, Weights
 from models.predictors.heads import fit_length_head, fit_linear_head, fit_score_head
 from models.predictors.imputation import impute
 from models.predictors.interface import REFERENCE_PROMPTS, Fit, Progress, Reference, TrainingOptions, part_of
@@ -26,7 +26,6 @@ _NEIGHBOUR_PRIOR = 1.0
 # Differences between models are half trusted when they explain this many prompts' worth of variance.
 _HALF_TRUST = 2
 _MOST_MISSING = 0.34
-_BATCH = 4096
 
 
 def fit(outcomes: Outcomes, options: TrainingOptions, progress: Progress) -> Fit:
@@ -34,7 +33,9 @@ def fit(outcomes: Outcomes, options: TrainingOptions, progress: Progress) -> Fit
     progress(0.1)
     terms, dense, positions = _encode(encoder, outcomes.prompts)
     neighbours = Neighbours.fit(positions, options.least_support)
-    nearby = _csr(closeness(*neighbours.search(positions)), len(neighbours))
+    distances, groups = neighbours.search(positions)
+    offsets = list(range(0, groups.size + 1, groups.shape[1]))
+    nearby = _csr(SparseRows(closeness(distances).ravel(), groups.ravel(), offsets), len(neighbours))
     progress(0.25)
 
     term_ids = np.flatnonzero(np.bincount(terms.indices, minlength=TERM_COUNT) >= max(2, options.least_support))
@@ -79,9 +80,8 @@ def fit(outcomes: Outcomes, options: TrainingOptions, progress: Progress) -> Fit
 
     validated = np.flatnonzero(ridge.validated)
     sample = representative_rows([outcomes.prompts[row] for row in validated], REFERENCE_PROMPTS)
-    typical = read_out(
-        ridge.held_out[sample], nearby[validated[sample]] @ neighbour_outcomes, heads, weights.longest_outputs
-    )
+    read_out = ReadOut(heads, weights.longest_outputs)
+    typical = read_out(ridge.held_out[sample], read_out.neighbours_part(nearby[validated[sample]] @ neighbour_outcomes))
     quality, output_tokens = np.hsplit(typical, 2)
     return Fit(
         Blend(encoder, neighbours, weights),
@@ -90,14 +90,14 @@ def fit(outcomes: Outcomes, options: TrainingOptions, progress: Progress) -> Fit
 
 
 def _encode(encoder: StaticEncoder, prompts: list[str]) -> tuple[Any, Floats, Floats]:
-    encodings = (encoder.encode(prompts[start : start + _BATCH]) for start in range(0, len(prompts), _BATCH))
+    encodings = map(encoder.encode, batches(prompts))
     parts = [(_csr(encoding.terms, TERM_COUNT), encoding.dense(), encoding.position()) for encoding in encodings]
     terms, dense, positions = zip(*parts, strict=True)
     return sparse.vstack(terms, "csr"), np.concatenate(dense), np.concatenate(positions)
 
 
 def _csr(rows: SparseRows, width: int) -> Any:
-    arrays = (rows.values, rows.indices.astype(np.int32), rows.offsets.astype(np.int32))
+    arrays = (rows.values, rows.indices.astype(np.int32), np.array(rows.offsets, np.int32))
     return sparse.csr_array(arrays, shape=(len(rows.offsets) - 1, width))
 
 

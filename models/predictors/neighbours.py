@@ -3,8 +3,7 @@
 import faiss
 import numpy as np
 
-from models.arrays import Floats, Integers, Tensors
-from models.encoders.static import SparseRows
+from models.arrays import Floats, Integers, Tensors, clamp
 
 _NEIGHBOURS = 24
 # A bounded number of groups keeps a search equally quick, however many outcomes were seen.
@@ -15,14 +14,18 @@ _FAMILIAR_PERCENTILE = 99
 _ALWAYS_FAMILIAR = 0.45
 # Past the familiar distance, this much further is unlike anything seen.
 _FADE_DISTANCE = 0.3
+# FAISS searches float16 with SIMD only at a multiple of this width, and nine times slower otherwise.
+_LANES = 16
 
 
 class Neighbours:
     def __init__(self, centres: Floats, familiar_distance: float) -> None:
         self._centres = centres.astype(np.float16)
         self.familiar_distance = familiar_distance
-        self._index = faiss.IndexFlatL2(centres.shape[1])
-        self._index.add(self._centres.astype(np.float32))
+        # Exact, since the centres are float16, and small enough to leave the CPU's cache to the rest of a request.
+        self._width = -(-centres.shape[1] // _LANES) * _LANES
+        self._index = faiss.IndexScalarQuantizer(self._width, faiss.ScalarQuantizer.QT_fp16)
+        self._index.add(self._padded(self._centres))
 
     def __len__(self) -> int:
         return len(self._centres)
@@ -46,8 +49,13 @@ class Neighbours:
 
     def search(self, positions: Floats, count: int = _NEIGHBOURS) -> tuple[Floats, Integers]:
         """Squared distances and indices of the nearest groups, nearest first."""
-        distances, groups = self._index.search(positions, min(count, len(self)))
+        distances, groups = self._index.search(self._padded(positions), min(count, len(self._centres)))
         return distances, groups
+
+    def _padded(self, positions: Floats) -> Floats:
+        padded = np.zeros((len(positions), self._width), np.float32)
+        padded[:, : positions.shape[1]] = positions
+        return padded
 
     def tensors(self) -> Tensors:
         return {"centres": self._centres, "familiar_distance": np.array([self.familiar_distance])}
@@ -63,11 +71,10 @@ def familiar_distance(held_out_distances: Floats) -> float:
 
 
 def familiarity(nearest: Floats, familiar: float) -> Floats:
-    return np.minimum(1, np.maximum(0, 1 - (nearest - familiar) / _FADE_DISTANCE))
+    return clamp((familiar + _FADE_DISTANCE - nearest) / _FADE_DISTANCE, 0, 1)
 
 
-def closeness(distances: Floats, groups: Integers) -> SparseRows:
+def closeness(distances: Floats) -> Floats:
     """Weigh each prompt's neighbours: the weights sum to 1, and fall to nearly 0 at the last neighbour."""
-    weights = np.square(distances[:, -1:] - distances) + np.float32(1e-6)
-    weights /= weights.sum(axis=1, keepdims=True)
-    return SparseRows(weights.ravel(), groups.ravel(), np.arange(0, groups.size + 1, groups.shape[1]))
+    weights = np.square(distances[:, -1:] - distances) + 1e-6
+    return weights / np.add.reduce(weights, 1, keepdims=True)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from models.arrays import Floats, Integers
-from models.encoders.static import StaticEncoder
+from models.encoders.static import StaticEncoder, batches
 from models.encoders.token_table import base_table
 from models.predictors.interface import Progress
 from routers.evaluation.descent import Loss, fit_penalised
@@ -18,7 +18,10 @@ _TRAINED_WEIGHTS = 12
 
 def erm(fold: Fold, progress: Progress) -> Sweep:
     encoder = StaticEncoder.fit(base_table(), fold.train.prompts)
-    train, test = (encoder.encode(part.prompts).dense() for part in (fold.train, fold.test))
+    train, test = (
+        np.concatenate([encoder.encode(batch).dense() for batch in batches(part.prompts)])
+        for part in (fold.train, fold.test)
+    )
     centre = train.mean(axis=0)
     train, test = (np.column_stack([part - centre, np.ones(len(part), np.float32)]) for part in (train, test))
     shape = (train.shape[1], len(fold.train.models))
