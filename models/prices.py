@@ -1,12 +1,15 @@
 """What tokens cost."""
 
 from dataclasses import dataclass
+from operator import add
+
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 PER_MILLION = 1e-6
 
 
-@dataclass(frozen=True, slots=True)
-class Usage:
+class Usage(Struct, frozen=True, gc=False):
     """Tokens of one call. Cache reads and writes are part of the input, and reasoning is part of the output."""
 
     input_tokens: int
@@ -17,6 +20,9 @@ class Usage:
     estimated: bool = False
     # The part of the cache writes that is kept for an hour, which Anthropic bills at twice the input rate.
     hour_cache_write_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return replace(Usage(*map(add, astuple(self), astuple(other))), estimated=self.estimated or other.estimated)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """What a request asks of a model, and which models can give it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -48,24 +49,32 @@ class Exclusion(NamedTuple):
     reason: str
 
 
-def exclusions(pool: Sequence[PoolModel], demand: Demand) -> dict[str, Exclusion]:
-    """Rule models out on what is known before any prediction."""
-    excluded = {}
-    for model in pool:
-        if demand.allowed is not None and model.name not in demand.allowed:
-            excluded[model.name] = Exclusion(RESTRICTED, NOT_ALLOWED)
-        elif demand.obstacles and model.name in demand.obstacles:
-            excluded[model.name] = Exclusion(UNSUPPORTED, demand.obstacles[model.name])
-        elif demand.needs and (lacking := [need for need in demand.needs if getattr(model.traits, need) is False]):
-            excluded[model.name] = Exclusion(UNSUPPORTED, f"does not support {', '.join(lacking)}")
-        elif overflow := check_window(model.traits, demand):
-            excluded[model.name] = overflow
-    for need in demand.needs:
-        support = {model.name: getattr(model.traits, need) for model in pool if model.name not in excluded}
-        if any(support.values()):
-            unknown = Exclusion(UNSUPPORTED, f"not known to support {need}")
-            excluded.update({name: unknown for name, supported in support.items() if supported is None})
-    return excluded
+class Eligibility:
+    def __init__(self, pool: Sequence[PoolModel]) -> None:
+        self._pool = pool
+        self._smallest_window = min(model.traits.context_window or math.inf for model in pool)
+
+    def exclusions(self, demand: Demand) -> dict[str, Exclusion]:
+        """Rule models out on what is known before any prediction."""
+        fits_all = demand.input_tokens + (demand.output_limit or 1) <= self._smallest_window
+        if fits_all and demand.allowed is None and not demand.obstacles and not demand.needs:
+            return {}
+        excluded = {}
+        for model in self._pool:
+            if demand.allowed is not None and model.name not in demand.allowed:
+                excluded[model.name] = Exclusion(RESTRICTED, NOT_ALLOWED)
+            elif demand.obstacles and model.name in demand.obstacles:
+                excluded[model.name] = Exclusion(UNSUPPORTED, demand.obstacles[model.name])
+            elif demand.needs and (lacking := [need for need in demand.needs if getattr(model.traits, need) is False]):
+                excluded[model.name] = Exclusion(UNSUPPORTED, f"does not support {', '.join(lacking)}")
+            elif overflow := check_window(model.traits, demand):
+                excluded[model.name] = overflow
+        for need in demand.needs:
+            support = {model.name: getattr(model.traits, need) for model in self._pool if model.name not in excluded}
+            if any(support.values()):
+                unknown = Exclusion(UNSUPPORTED, f"not known to support {need}")
+                excluded.update({name: unknown for name, supported in support.items() if supported is None})
+        return excluded
 
 
 def check_window(traits: Traits, demand: Demand) -> Exclusion | None:

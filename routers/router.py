@@ -5,12 +5,13 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from models.arrays import Floats, Integers
 from models.learning.correction import Correction
 from models.predictors.interface import Prediction, Reference
 from models.profile import Profile
-from routers.eligibility import Demand, Exclusion, check_limits, exclusions
+from routers.eligibility import Demand, Eligibility, Exclusion, check_limits
 from routers.pool import MEASURED, PoolModel, Projection, Rates, own_pool
 from routers.rule import Dial, Values, rank
 
@@ -32,7 +33,7 @@ class Estimate(NamedTuple):
     features: bytes | None = None
 
 
-class Candidate(NamedTuple):
+class Candidate(Struct, frozen=True, gc=False):
     model: PoolModel
     quality: float
     cost: float
@@ -66,6 +67,7 @@ class Router:
         self.profile = profile
         self.pool = own_pool(profile.description) if pool is None else list(pool)
         self._project = Projection([model.placement for model in self.pool], profile.description.tiered)
+        self._eligibility = Eligibility(self.pool)
         self._rates = Rates([model.price for model in self.pool])
         self._flat_up_to = min((size for model in self.pool for size, _ in model.price.long_context), default=np.inf)
         reference = profile.reference
@@ -121,7 +123,7 @@ class Router:
         return Estimate(self._reference.quality.mean(axis=0), self._reference.output_tokens.mean(axis=0), 0.0)
 
     def decide(self, demand: Demand, estimate: Estimate, cost_weight: float) -> Decision:
-        excluded = exclusions(self.pool, demand)
+        excluded = self._eligibility.exclusions(demand)
         if len(excluded) == len(self.pool):
             return Decision([], excluded, cost_weight, estimate.familiarity)
 
@@ -142,8 +144,10 @@ class Router:
 
         evidence = [0.0] * len(costs) if estimate.evidence is None else estimate.evidence.tolist()
         columns = (self.pool, estimate.quality.tolist(), costs.tolist(), output_tokens.tolist(), evidence)
-        predicted = list(map(Candidate._make, zip(*columns, strict=True)))
-        candidates = [predicted[index] for index in order.tolist() if self.pool[index].name not in excluded]
+        predicted = list(map(Candidate, *columns))
+        candidates = list(map(predicted.__getitem__, order.tolist()))
+        if excluded:
+            candidates = [each for each in candidates if each.model.name not in excluded]
         if demand.limited:
             limits = {each.model.name: each.check_limits(demand) for each in candidates}
             excluded |= {name: exclusion for name, exclusion in limits.items() if exclusion}

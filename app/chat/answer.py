@@ -18,6 +18,7 @@ class Answer:
         self._content: list[str] = []
         self.reported_usage: Any = None
         self._estimated_input = estimated_input
+        self._final_usage: Usage | None = None
 
     @property
     def text(self) -> str:
@@ -25,7 +26,7 @@ class Answer:
         return "".join(self._content)
 
     def usage(self) -> Usage:
-        return read_usage(self.reported_usage, self._estimated_input, self.output)
+        return self._final_usage or read_usage(self.reported_usage, self._estimated_input, self.output)
 
     def choices_of(self, payload: Any) -> list[Json]:
         """Raise the error that a completion or chunk holds, or else note its usage and return its choices."""
@@ -33,9 +34,11 @@ class Answer:
             raise classify(200, payload, {})
         self.reported_usage = payload.get("usage") or self.reported_usage
         choices = payload.get("choices") or []
-        if not isinstance(choices, list) or not all(isinstance(choice, dict) for choice in choices):
+        if not isinstance(choices, list):
             raise malformed()
         for choice in choices:
+            if not isinstance(choice, dict):
+                raise malformed()
             if choice.get("error") or choice.get("finish_reason") == "error":
                 raise classify(200, choice, {})
         payload["model"] = self.model
@@ -66,7 +69,8 @@ class Answer:
             raise malformed()
         for choice in choices:
             self.note(choice.get("message"))
-        completion["usage"] = usage_for_caller(self.reported_usage, self.usage())
+        self._final_usage = self.usage()
+        completion["usage"] = usage_for_caller(self.reported_usage, self._final_usage)
         return completion
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
+from operator import itemgetter
 from typing import Annotated, Any
 
 import msgspec
@@ -24,6 +25,8 @@ _TEMPLATE_TOKENS, _MEDIA_MARGIN = 64, 6
 _TOKENS_PER_IMAGE, _TOKENS_PER_SMALL_IMAGE = 1000, 85
 _BASE64_PER_AUDIO_TOKEN, _BASE64_PER_FILE_TOKEN = 2000, 100
 _DEFINITIONS = ("tools", "functions", "response_format")
+_ANSWERING_ROLES = frozenset(("assistant", "tool"))
+_role_of = itemgetter("role")
 _MAX_CHOICES, _MAX_OUTPUT_LIMIT = 128, 2**31
 
 
@@ -76,21 +79,13 @@ class ChatRequest:
     answered_calls: list[str]
     tags: frozenset[str]
     native: Native | None = None
+    protocol: str = CHAT
+    # Whether it follows an earlier answer.
+    continues: bool = False
     conversation: str | None = None
     traceparent: str | None = None
     # By protocol, what keeps this request from being translated into it.
     obstacles: dict[str, str | None] = field(default_factory=dict)
-
-    @property
-    def protocol(self) -> str:
-        return self.native.protocol if self.native else CHAT
-
-    @cached_property
-    def continues(self) -> bool:
-        """Whether it follows an earlier answer."""
-        return self.conversation is not None or any(
-            message["role"] in ("assistant", "tool") for message in self.body["messages"]
-        )
 
     def earlier_questions(self) -> Iterator[str]:
         """What the user wrote before the question, the latest first."""
@@ -154,6 +149,8 @@ def parse_chat(body: Json, native: Native | None = None) -> ChatRequest:
         answered_calls=_answered_calls(messages) or (native.answered_calls if native else []),
         tags=routing.tags,
         native=native,
+        protocol=native.protocol if native else CHAT,
+        continues=not _ANSWERING_ROLES.isdisjoint(map(_role_of, messages)),
     )
 
 

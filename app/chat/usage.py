@@ -10,11 +10,12 @@ from models.text import estimate_tokens
 def read_usage(reported: Any, estimated_input: int, output: list[str]) -> Usage:
     counts = reported if isinstance(reported, dict) else {}
     details = counts.get("prompt_tokens_details")
+    prompt = _count(counts, "prompt_tokens")
     read, written = _count(counts, "cache_read_input_tokens"), _count(counts, "cache_creation_input_tokens")
     # OpenAI's prompt_tokens includes the cache; Anthropic's input_tokens does not.
-    input_tokens = _count(counts, "prompt_tokens") or _count(counts, "input_tokens") + read + written
+    input_tokens = prompt or _count(counts, "input_tokens") + read + written
     output_tokens = _count(counts, "completion_tokens") or _count(counts, "output_tokens")
-    if _count(counts, "prompt_tokens"):  # Gemini may count its thinking only in the total
+    if prompt:  # Gemini may count its thinking only in the total
         output_tokens = max(output_tokens, _count(counts, "total_tokens") - input_tokens)
     return Usage(
         input_tokens or estimated_input,
@@ -42,4 +43,4 @@ def usage_for_caller(reported: Any, usage: Usage) -> Json:
 
 def _count(counts: Any, name: str) -> int:
     value = counts.get(name) if isinstance(counts, dict) else None
-    return int(value) if isinstance(value, int | float) and 0 < value < 2**31 else 0
+    return int(value) if value and isinstance(value, int | float) and 0 < value < 2**31 else 0

@@ -41,6 +41,9 @@ class Recollection:
     warm: list[tuple[Deployment, int]] = field(default_factory=list)
 
 
+NO_PAST = Recollection()
+
+
 def by_mark(deployments: Iterable[Deployment]) -> dict[int, Deployment]:
     return {_mark(each): each for model in deployments for each in model.replicas or (model,)}
 

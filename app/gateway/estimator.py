@@ -1,6 +1,7 @@
 """Predict for many waiting requests at once."""
 
 import asyncio
+from collections.abc import Awaitable
 from concurrent.futures import ThreadPoolExecutor
 
 from app.errors import log_bug
@@ -25,7 +26,7 @@ class Estimator:
         self._worker: asyncio.Task[None] | None = None
         self.slow = router.profile.predictor.slow
 
-    async def estimate(self, question: str) -> Estimate | None:
+    def estimate(self, question: str) -> Awaitable[Estimate | None]:
         """None means that the prediction failed."""
         loop = asyncio.get_running_loop()
         future: asyncio.Future[Estimate | None] = loop.create_future()
@@ -33,13 +34,10 @@ class Estimator:
         if not self.slow:
             if len(self._waiting) == 1:
                 loop.call_soon(self._run_here)
-            return await future
+            return future
         if self._worker is None or self._worker.done():
             self._worker = loop.create_task(self._run_in_thread())
-        try:
-            return await asyncio.wait_for(future, _SLOW_PATIENCE_SECONDS)
-        except TimeoutError:
-            return None
+        return _unless_late(future)
 
     def _run_here(self) -> None:
         batch, self._waiting = self._waiting, []
@@ -56,6 +54,13 @@ class Estimator:
         except Exception as error:  # a request is still worth answering without its prediction
             log_bug("prediction failed", error)
             return None
+
+
+async def _unless_late(future: asyncio.Future[Estimate | None]) -> Estimate | None:
+    try:
+        return await asyncio.wait_for(future, _SLOW_PATIENCE_SECONDS)
+    except TimeoutError:
+        return None
 
 
 def _deliver(batch: _Waiting, estimates: list[Estimate] | None) -> None:

@@ -1,6 +1,7 @@
 """Carry out a plan: try each model in turn until one answers, and relay that answer."""
 
 import asyncio
+from collections.abc import Awaitable
 from typing import Protocol
 
 import httpx
@@ -18,7 +19,7 @@ from app.gateway.verdict import all_failed, all_resting
 from app.keys.budget import BudgetHold
 from app.protocols.dialects import DIALECTS, MESSAGES, RESPONSES, outgoing
 from app.protocols.relay import Relay
-from app.upstreams.client import chunks_of, read_json
+from app.upstreams.client import body_of, broken_connection, chunks_of, read_json
 from app.upstreams.deployment import Deployment
 from app.upstreams.failures import Fault, UpstreamFailure
 
@@ -52,10 +53,11 @@ class Forwarding:
         self._noted_calls = 0
         self._output_began = False
 
-    async def run(self) -> Answer:
+    def run(self) -> Awaitable[Answer]:
         """Raise ApiError when no model answers."""
-        if not self._request.stream:
-            return await self._try_options()
+        return self._try_options_keeping_alive() if self._request.stream else self._try_options()
+
+    async def _try_options_keeping_alive(self) -> Answer:
         keep_alive = self._loop.create_task(self._keep_alive())
         try:
             return await self._try_options()
@@ -142,6 +144,7 @@ class Forwarding:
                 for data in reader.feed(chunk):
                     relay.read(data)
                 if relay.ended:
+                    body_of(response).linger()
                     break
                 if len(answer.output) > heard:
                     if not heard:
@@ -158,16 +161,17 @@ class Forwarding:
             for data in reader.finish():
                 relay.read(data)
             return relay.closing_events()
-        except UpstreamFailure as failure:
+        except (UpstreamFailure, httpx.RequestError) as error:
+            failure = error if isinstance(error, UpstreamFailure) else broken_connection(error)
             # A connection that breaks after the last word has lost only the usage.
             if relay.complete and failure.status is None:
                 return relay.closing_events()
             if ready := relay.take():
                 self._output_began = True
                 await self._caller.send_events(ready)
-            raise
+            raise failure from None
         finally:
-            await response.aclose()
+            await body_of(response).aclose()
 
     async def _note_marks(self, deployment: Deployment, relay: Relay, answer: Answer) -> None:
         """Before the caller sees a call or a signature, since it may come back with them at once."""

@@ -1,8 +1,8 @@
 """Which models a request goes to, in what order, and why."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from app.errors import ApiError
 from app.upstreams.deployment import Deployment
@@ -15,20 +15,19 @@ TOOL_LOOP, PREDICTION_FAILED = "tool_loop", "prediction_failed"
 SIGNED_REASONING, PREVIOUS_RESPONSE = "signed_reasoning", "previous_response"
 
 
-class Option(NamedTuple):
+class Option(Struct, frozen=True, gc=False):
     deployment: Deployment
     # None for a named model that nothing was predicted for.
     prediction: Candidate | None
 
 
-@dataclass(slots=True)
-class Plan:
+class Plan(Struct):
     options: list[Option]
     reason: str
     decision: Decision
     features: bytes | None = None
     # Graded answers behind each model's prediction.
-    graded: Mapping[str, float] = field(default_factory=dict)
+    graded: Mapping[str, float] = {}
     # The chance that the first option was put first.
     probability: float = 1.0
     # The day and the dollars that an exploration has reserved.
@@ -39,7 +38,10 @@ class Plan:
     preferred: Deployment | None = None
 
     def prediction_for(self, model: str) -> Candidate | None:
-        return next((option.prediction for option in self.options if option.deployment.name == model), None)
+        for option in self.options:
+            if option.deployment.name == model:
+                return option.prediction
+        return None
 
 
 def refusal(excluded: dict[str, Exclusion]) -> ApiError:

@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 
 from app.chat.request import CHAT, ChatRequest, read_weight
 from app.errors import ApiError, invalid
-from app.gateway.conversations import Conversations, Recollection, by_mark
+from app.gateway.conversations import NO_PAST, Conversations, Recollection, by_mark
 from app.gateway.estimator import Estimator
 from app.gateway.plan import (
     NAMED,
@@ -66,7 +66,7 @@ class Planner:
         if request.native and (previous := request.native.body.get("previous_response_id")):
             return await self._plan_continuation(request, key, str(previous), named, weight, estimator)
 
-        past = Recollection()
+        past = NO_PAST
         if request.continues or (request.native and request.native.signatures):
             past = await self._conversations.recall(request, key.name, self._by_mark)
             request.demand.cached_tokens = {deployment.name: tokens for deployment, tokens in reversed(past.warm)}

@@ -1,7 +1,8 @@
 """What happened to a request. A record holds no prompt, answer or upstream message."""
 
 import time
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from app.gateway.plan import Plan
 from app.storage.ids import new_id
@@ -10,8 +11,7 @@ from models.prices import Usage
 ANSWERED, CANCELLED, FAILED, REFUSED = "answered", "cancelled", "failed", "refused"
 
 
-@dataclass(slots=True)
-class Attempt:
+class Attempt(Struct, gc=False):
     model: str
     # ANSWERED, CANCELLED, or the `Fault` that ended it.
     outcome: str = CANCELLED
@@ -23,8 +23,7 @@ class Attempt:
     ended: float = 0.0
 
 
-@dataclass(slots=True)
-class Record:
+class Record(Struct):
     plan: Plan
     caller: str
     # The request has a field that may change its price.
@@ -41,4 +40,4 @@ class Record:
         return sum([attempt.cost for attempt in self.attempts])
 
     def age(self) -> float:
-        return round(time.monotonic() - self._started, 4)
+        return round(1e4 * (time.monotonic() - self._started)) / 1e4

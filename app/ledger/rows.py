@@ -7,6 +7,7 @@ import msgspec
 from app.gateway.records import Record
 from app.storage.ids import day_of, time_of
 from app.upstreams.deployment import Deployment
+from models.prices import Usage
 
 _CANDIDATES_KEPT = 4
 
@@ -17,10 +18,11 @@ def row_of(record: Record, baseline: Deployment) -> dict[str, Any]:
     model = attempts[-1].model if attempts else ""
     predicted = plan.prediction_for(model)
     usages = [attempt.usage for attempt in attempts if attempt.usage]
+    total = usages[0] if len(usages) == 1 else sum(usages, Usage(0, 0))
     detail = {
         "attempts": attempts,
         "candidates": [
-            (each.model.name, round(each.quality, 4), round(each.cost, 9))
+            (each.model.name, round(1e4 * each.quality) / 1e4, round(1e9 * each.cost) / 1e9)
             for each in plan.decision.candidates[:_CANDIDATES_KEPT]
         ],
         "excluded": {name: exclusion.reason for name, exclusion in plan.decision.excluded.items()},
@@ -35,13 +37,13 @@ def row_of(record: Record, baseline: Deployment) -> dict[str, Any]:
         "cost_weight": plan.decision.cost_weight,
         "predicted_quality": predicted and predicted.quality,
         "predicted_cost": predicted and predicted.cost,
-        "input_tokens": sum([usage.input_tokens for usage in usages]),
-        "output_tokens": sum([usage.output_tokens for usage in usages]),
-        "cache_read_tokens": sum([usage.cache_read_tokens for usage in usages]),
-        "cache_write_tokens": sum([usage.cache_write_tokens for usage in usages]),
-        "reasoning_tokens": sum([usage.reasoning_tokens for usage in usages]),
+        "input_tokens": total.input_tokens,
+        "output_tokens": total.output_tokens,
+        "cache_read_tokens": total.cache_read_tokens,
+        "cache_write_tokens": total.cache_write_tokens,
+        "reasoning_tokens": total.reasoning_tokens,
         "cost": record.cost,
-        "estimated": record.unpriced or any(usage.estimated for usage in usages),
+        "estimated": record.unpriced or total.estimated,
         "baseline": baseline.name,
         "baseline_cost": baseline.price.charge(usages[-1]) if usages else 0.0,
         "seconds": record.seconds,

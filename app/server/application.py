@@ -55,7 +55,7 @@ class Application:
             await exchange.send_error(error, dialect)
         except CallerLeft:
             pass
-        except asyncio.CancelledError:  # the time to drain is over
+        except asyncio.CancelledError:  # the time to drain is over, or the caller left and will not hear this
             await exchange.send_error(ApiError(503, "the gateway is stopping; send it again", "shutting_down"), dialect)
         except Exception as error:
             log_bug("request failed", error, exchange.headers.get("x-carrot-request-id"))
@@ -82,11 +82,13 @@ class Application:
             del content
             await self._posts[exchange.path](exchange, body, key)
         finally:
+            exchange.stop_watching()
             self._requests_in_flight -= 1
             self._bytes_in_flight -= size
 
-    async def _complete(self, dialect: Dialect, exchange: Exchange, body: Json, key: Key) -> None:
-        await exchange.while_connected(self._gateway.complete(_read(dialect, exchange, body), key, exchange))
+    def _complete(self, dialect: Dialect, exchange: Exchange, body: Json, key: Key) -> Awaitable[None]:
+        exchange.cancel_when_caller_leaves()
+        return self._gateway.complete(_read(dialect, exchange, body), key, exchange)
 
     async def _count_tokens(self, exchange: Exchange, body: Json, key: Key) -> None:
         counted = await self._gateway.count_tokens(_read(DIALECTS[MESSAGES], exchange, body), key)
@@ -102,7 +104,8 @@ class Application:
 
 def _read(dialect: Dialect, exchange: Exchange, body: Json) -> ChatRequest:
     request = dialect.read_request(body)
-    request.conversation = exchange.header(b"x-conversation-id")
+    if (conversation := exchange.header(b"x-conversation-id")) is not None:
+        request.conversation, request.continues = conversation, True
     if request.native and request.protocol == MESSAGES:
         sent = {name: exchange.header(name.encode()) for name in _MESSAGES_HEADERS}
         request.native.headers = {name: value for name, value in sent.items() if value and value.isascii()}

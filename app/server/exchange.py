@@ -12,7 +12,7 @@ from app.protocols.dialects import Dialect
 _JSON = [(b"content-type", b"application/json")]
 _EVENTS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache"), (b"x-accel-buffering", b"no")]
 # Watching for a disconnect takes a task, which a request that is over sooner than this never pays for.
-_WATCH_AFTER_SECONDS = 0.05
+_WATCH_AFTER_SECONDS = 0.1
 
 
 class CallerLeft(Exception):
@@ -29,6 +29,7 @@ class Exchange:
         self._send = send
         self._streaming = False
         self._finished = False
+        self._watching: asyncio.TimerHandle | asyncio.Task[None] | None = None
 
     def header(self, name: bytes) -> str | None:
         value = self._request_headers.get(name)
@@ -50,28 +51,17 @@ class Exchange:
                 return b"".join(parts)
         raise ApiError(413, f"the body is larger than {most} bytes", "body_too_large")
 
-    async def while_connected(self, work: Awaitable[None]) -> None:
-        """Do `work`, and cancel it if the caller leaves."""
+    def cancel_when_caller_leaves(self) -> None:
+        """Applies to the current task, until `stop_watching`."""
         loop = asyncio.get_running_loop()
-        watchers = []
+        work = asyncio.current_task(loop)
+        assert work
+        self._watching = loop.call_later(_WATCH_AFTER_SECONDS, self._start_watching, work)
 
-        async def watch() -> None:
-            await self._receive()
-            if not self._finished:
-                scope.reschedule(loop.time())
-
-        timer = loop.call_later(_WATCH_AFTER_SECONDS, lambda: watchers.append(loop.create_task(watch())))
-        try:
-            async with asyncio.timeout(None) as scope:
-                await work
-        except TimeoutError:
-            if not scope.expired():
-                raise
-            raise CallerLeft from None
-        finally:
-            timer.cancel()
-            for watcher in watchers:
-                watcher.cancel()
+    def stop_watching(self) -> None:
+        if self._watching:
+            self._watching.cancel()
+            self._watching = None
 
     async def send_json(self, status: int, content: bytes) -> None:
         self._finished = True
@@ -95,6 +85,14 @@ class Exchange:
             self.headers.update(error.headers)
             await self.send_json(error.status, msgspec.json.encode(dialect.error_body(error)))
 
-    async def _start(self, status: int, fixed: list[tuple[bytes, bytes]]) -> None:
+    def _start(self, status: int, fixed: list[tuple[bytes, bytes]]) -> Awaitable[None]:
         headers = fixed + [(name.encode(), value.encode()) for name, value in self.headers.items()]
-        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+        return self._send({"type": "http.response.start", "status": status, "headers": headers})
+
+    def _start_watching(self, work: asyncio.Task[None]) -> None:
+        async def watch() -> None:
+            await self._receive()
+            if not self._finished:
+                work.cancel()
+
+        self._watching = asyncio.create_task(watch())

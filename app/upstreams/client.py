@@ -3,14 +3,14 @@
 import urllib.request
 from collections.abc import AsyncIterator, Iterable
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import httpx
 import msgspec
-from httpx_aiohttp import AiohttpTransport
 
 from app.upstreams.deployment import Deployment
 from app.upstreams.failures import Fault, UpstreamFailure, classify
+from app.upstreams.transport import Body, Transport
 from config.loading import read_key
 from config.settings import Limits, ModelSettings
 
@@ -18,8 +18,6 @@ MAX_ANSWER_BYTES = 128 * 2**20
 _SHORTEST_SECRET = 6
 # Anthropic's earlier API versions take the key in their own header.
 _BEARER_SINCE = "2026-10-21"
-# Below the five seconds after which uvicorn, and so vLLM, closes an idle connection.
-_KEEPALIVE_SECONDS = 4
 
 
 class Endpoint:
@@ -49,33 +47,24 @@ class Endpoint:
 
 
 class Upstreams:
-    """Calls httpx's transport directly: its client layer and its own pool cost more than the rest of a request."""
+    """Calls httpx's transport directly: its client layer would cost more than the transport under it."""
 
     def __init__(self, models: Iterable[Deployment], limits: Limits) -> None:
         self._endpoints = {each.id: Endpoint(each.settings) for model in models for each in (model, *model.replicas)}
         secrets = {secret for endpoint in self._endpoints.values() for secret in endpoint.secrets}
         self._secrets = sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
-        self._extensions = {"timeout": {"connect": limits.connect_seconds}}
-        pool = httpx.Limits(max_connections=None, keepalive_expiry=_KEEPALIVE_SECONDS)
-        self._transports = {
-            proxy: AiohttpTransport(limits=pool, proxy=httpx.Proxy(proxy) if proxy else None)
-            for proxy in {endpoint.proxy for endpoint in self._endpoints.values()}
-        }
+        proxies = {endpoint.proxy for endpoint in self._endpoints.values()}
+        self._transports = {proxy: Transport(proxy, limits.connect_seconds) for proxy in proxies}
 
     async def post(self, deployment: Deployment, path: str, body: Any, headers: dict[str, str]) -> httpx.Response:
         """Return a successful response with its body unread; the caller closes it."""
         endpoint = self._endpoints[deployment.id]
-        request = httpx.Request(
-            "POST",
-            endpoint.url(path),
-            headers=endpoint.headers(headers),
-            content=msgspec.json.encode(body),
-            extensions=self._extensions,
-        )
+        content = httpx.ByteStream(msgspec.json.encode(body))
+        request = httpx.Request("POST", endpoint.url(path), headers=endpoint.headers(headers), stream=content)
         try:
             response = await self._transports[endpoint.proxy].handle_async_request(request)
-        except Exception as error:
-            raise _broken_connection(error) from None
+        except httpx.RequestError as error:
+            raise broken_connection(error) from None
         if response.status_code >= 300:
             raise classify(response.status_code, await read_json(response), response.headers)
         return response
@@ -90,13 +79,13 @@ class Upstreams:
             await transport.aclose()
 
 
-async def chunks_of(response: httpx.Response) -> AsyncIterator[bytes]:
-    try:
-        assert isinstance(response.stream, httpx.AsyncByteStream)
-        async for chunk in response.aiter_bytes() if "content-encoding" in response.headers else response.stream:
-            yield chunk
-    except Exception as error:
-        raise _broken_connection(error) from None
+def body_of(response: httpx.Response) -> Body:
+    return cast(Body, response.stream)
+
+
+def chunks_of(response: httpx.Response) -> AsyncIterator[bytes]:
+    """Reading raises httpx.RequestError. httpx's decoding layers are skipped where there is nothing to decode."""
+    return response.aiter_bytes() if "content-encoding" in response.headers else body_of(response)
 
 
 async def read_json(response: httpx.Response) -> Any:
@@ -107,18 +96,19 @@ async def read_json(response: httpx.Response) -> Any:
             content += chunk
             if len(content) > MAX_ANSWER_BYTES:
                 raise UpstreamFailure(Fault.UNAVAILABLE, "its answer was too large")
+    except httpx.RequestError as error:
+        raise broken_connection(error) from None
     finally:
-        await response.aclose()
+        await body_of(response).aclose()
     try:
         return msgspec.json.decode(content)
     except (ValueError, RecursionError):
         return content.decode(errors="replace")
 
 
-def _broken_connection(error: Exception) -> UpstreamFailure:
-    """The transport lets some of aiohttp's own errors through, and any of them may quote a URL that holds a key."""
+def broken_connection(error: httpx.RequestError) -> UpstreamFailure:
     fault = Fault.TIMEOUT if isinstance(error, httpx.TimeoutException) else Fault.UNAVAILABLE
-    return UpstreamFailure(fault, f"the connection failed ({type(error).__name__})")
+    return UpstreamFailure(fault, f"the connection failed ({error})")
 
 
 @cache

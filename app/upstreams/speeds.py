@@ -1,8 +1,7 @@
 """How quickly each model answers, learned from this worker's traffic."""
 
+import math
 import time
-
-import numpy as np
 
 from routers.eligibility import Speed
 
@@ -17,14 +16,20 @@ class Speeds:
     """A running least-squares line of seconds against output tokens. A stream's first output is a point at zero."""
 
     def __init__(self) -> None:
-        self._sums: dict[str, list[float]] = {}
+        self._sums: dict[str, tuple[float, ...]] = {}
         self._seen: dict[str, float] = {}
 
     def observe(self, model: str, tokens: float, seconds: float) -> None:
         now = time.monotonic()
-        sums = self._sums[model] if now - self._seen.get(model, -np.inf) < _LAPSE_SECONDS else [0.0] * 5
-        point = (1, tokens, tokens * tokens, seconds, tokens * seconds)
-        self._sums[model] = [_MEMORY * total + value for total, value in zip(sums, point, strict=True)]
+        recent = now - self._seen.get(model, -math.inf) < _LAPSE_SECONDS
+        count, all_tokens, squares, all_seconds, products = self._sums[model] if recent else (0.0,) * 5
+        self._sums[model] = (
+            _MEMORY * count + 1,
+            _MEMORY * all_tokens + tokens,
+            _MEMORY * squares + tokens * tokens,
+            _MEMORY * all_seconds + seconds,
+            _MEMORY * products + tokens * seconds,
+        )
         self._seen[model] = now
 
     def current(self) -> dict[str, Speed]:
