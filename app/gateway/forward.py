@@ -44,6 +44,7 @@ class Forwarding:
         self._record = record
         self._caller = caller
         self._hold = hold
+        self._keep_in_step = serving.keep_in_step
         self._upstreams, self._health, self._conversations = serving.upstreams, serving.health, serving.conversations
         self._limits = limits = serving.settings.limits
         self._loop = asyncio.get_running_loop()
@@ -102,6 +103,7 @@ class Forwarding:
         billable = True
         self._health.in_flight[deployment.id] += 1
         try:
+            await self._keep_in_step()
             async with asyncio.timeout_at(self._first_output_deadline()) as timeout:
                 response = await self._upstreams.post(deployment, DIALECTS[protocol].path, body, headers)
                 if request.stream:
@@ -128,6 +130,7 @@ class Forwarding:
             await self._caller.send_events(last_bytes, last=True)
         else:
             self._caller.headers["x-carrot-cost"] = _dollars(self._record.cost)
+            await self._keep_in_step()
             await self._caller.send_json(200, last_bytes)
         return answer
 

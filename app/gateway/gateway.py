@@ -84,9 +84,7 @@ class Gateway:
                 if learner and serving.settings.learning.explore_share:
                     await learner.experiments.explore(request, record.plan)
                 hold = None if key.policy.budget is None else BudgetHold(key, record, self.ledger)
-                if serving.in_flight > 1:
-                    # Requests that arrived together are planned together, then sent together: it suits the CPU's cache.
-                    await asyncio.sleep(0)
+                await serving.keep_in_step()
                 answer = await Forwarding(request, record, recipient, serving, hold).run()
                 record.status = ANSWERED
             except Exception:

@@ -18,6 +18,7 @@ from models.learning.correction import Correction
 from models.profile import Profile
 
 _REPRICE_SECONDS = 60
+_CROWD = 4
 
 
 class Serving:
@@ -45,6 +46,11 @@ class Serving:
             yield
             while self.in_flight:
                 await asyncio.sleep(0.05)
+
+    async def keep_in_step(self) -> None:
+        """Let the other requests reach this point. One step for all, then the next, suits the CPU's caches."""
+        if self.in_flight > _CROWD:
+            await asyncio.sleep(0)
 
     def _adopt(self, corrections: dict[str, Correction]) -> None:
         self.planner = Planner(self.settings, self._profile, self.conversations, self.health.speeds, corrections)

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 
 from sqlalchemy import Engine
 
@@ -18,8 +17,6 @@ _GRADES_PER_REFIT, _REFIT_SECONDS = 50, 60
 # After a refit comes this many times as long without one, so that refits cannot crowd out requests.
 _REST_FACTOR = 2
 _MOST_UNGRADED = 1_000_000
-# The allocator keeps freed memory per thread, so refits in a shared pool would leave their peak in each of its threads.
-_REFIT_THREAD = ThreadPoolExecutor(1)
 
 
 class Upkeep:
@@ -40,7 +37,7 @@ class Upkeep:
 
     async def refit_if_due(self) -> None:
         started = time.monotonic()
-        await asyncio.get_running_loop().run_in_executor(_REFIT_THREAD, self._refit_if_due)
+        await asyncio.to_thread(self._refit_if_due)
         await asyncio.sleep(_REST_FACTOR * (time.monotonic() - started))
 
     async def expire(self) -> None:

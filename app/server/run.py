@@ -1,11 +1,8 @@
 """Start the gateway under uvicorn."""
 
-import gc
 import os
 import socket
-import sys
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 import uvicorn
@@ -15,6 +12,7 @@ from app.errors import log
 from app.gateway.gateway import Gateway
 from app.server.access import gateway_key
 from app.server.application import Application
+from app.server.process import allow_many_sockets, return_freed_memory, spare_the_collector
 from app.telemetry.logs import configure_logging
 from app.telemetry.metrics import WORKERS_FOLDER_VARIABLE
 from config.errors import InputError
@@ -33,6 +31,7 @@ class ApplicationFactory:
         self._host = host
 
     def gateway(self) -> Gateway:
+        return_freed_memory()
         settings = load_settings(self._config)
         return Gateway(settings, load_profile(settings.profile))
 
@@ -40,9 +39,7 @@ class ApplicationFactory:
         configure_logging()
         gateway = gateway or self.gateway()
         application = Application(gateway, gateway_key(self._host, bool(gateway.keys)), self._config)
-        # What start-up built lives for good, so the collector need not walk it again and again.
-        gc.freeze()
-        gc.set_threshold(10_000)
+        spare_the_collector()
         return application
 
 
@@ -50,7 +47,7 @@ def serve(config: Path, host: str, port: int, workers: int) -> None:
     factory = ApplicationFactory(config, host)
     gateway = factory.gateway()
     gateway_key(host, bool(gateway.keys))
-    _allow_many_sockets()
+    allow_many_sockets()
     listener = _listen(host, port)
 
     configure_logging()
@@ -90,13 +87,3 @@ def _listen(host: str, port: int) -> socket.socket:
         raise InputError(f"cannot listen on {host}:{port}: {reason}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-def _allow_many_sockets() -> None:
-    """Each open stream takes two, and the usual soft limit is 1,024 files."""
-    if sys.platform != "win32":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2**16 if hard < 0 else min(hard, 2**16)), hard))
