@@ -6,6 +6,7 @@ the factors, a logistic one, and the neighbours' own scores.
 """
 
 from collections.abc import Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 import faiss
@@ -66,6 +67,13 @@ class ReadOut:
         return readings.dot(shares) + neighbours_part
 
 
+class _Readings(NamedTuple):
+    outcomes: Floats
+    # To the nearest group of training prompts.
+    distances: Floats
+    positions: Floats
+
+
 class Blend:
     slow = False
 
@@ -83,28 +91,38 @@ class Blend:
         )
 
     def predict(self, texts: Sequence[str]) -> Prediction:
-        parts = list(map(self._predict_questions, batches(texts)))
-        outcomes, known, positions = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-        overall = self._weights.mean_outcomes
+        familiar = self._neighbours.familiar_distance
+        readings = outcomes, distances, positions = self._read(texts)
+        doubtful = {
+            row: tails
+            for row, distance in enumerate(distances.tolist())
+            if (distance > familiar or len(texts[row]) > WINDOW_CHARACTERS)
+            and (tails := endings(texts[row], int(self._weights.short_prompt[0])))
+        }
+        if doubtful:
+            self._prefer_familiar_endings(readings, doubtful)
+        known, overall = familiarity(distances, familiar), self._weights.mean_outcomes
         outcomes = overall + known[:, None] * (outcomes - overall)
         count = len(overall) // 2
         return Prediction(outcomes[:, :count], outcomes[:, count:], known, positions)
 
-    def _predict_questions(self, texts: Sequence[str]) -> tuple[Floats, Floats, Floats]:
-        """A long or unfamiliar prompt may be a familiar question behind context, so its endings are tried too."""
-        outcomes, distances, positions = self._predict_whole(texts)
-        for row, (text, distance) in enumerate(zip(texts, distances.tolist(), strict=True)):
-            doubtful = distance > self._neighbours.familiar_distance or len(text) > WINDOW_CHARACTERS
-            if doubtful and (tails := endings(text, int(self._weights.short_prompt[0]))):
-                tail_outcomes, tail_distances, tail_positions = self._predict_whole(tails)
-                near_enough = tail_distances.min() + _LONGER_READING_MARGIN
-                if distance > near_enough:
-                    longest = (tail_distances <= near_enough).argmax()
-                    outcomes[row], distances[row] = tail_outcomes[longest], tail_distances[longest]
-                    positions[row] = tail_positions[longest]
-        return outcomes, familiarity(distances, self._neighbours.familiar_distance), positions
+    def _prefer_familiar_endings(self, readings: _Readings, tails_by_row: dict[int, list[str]]) -> None:
+        """A long or unfamiliar prompt may be a familiar question behind context."""
+        of_tails = self._read(list(chain.from_iterable(tails_by_row.values())))
+        distances = enumerate(of_tails.distances.tolist())
+        for row, tails in tails_by_row.items():
+            own = dict(islice(distances, len(tails)))
+            near_enough = min(own.values()) + _LONGER_READING_MARGIN
+            if readings.distances[row] > near_enough:
+                longest = next(index for index, distance in own.items() if distance <= near_enough)
+                for kept, better in zip(readings, of_tails, strict=True):
+                    kept[row] = better[longest]
 
-    def _predict_whole(self, texts: Sequence[str]) -> tuple[Floats, Floats, Floats]:
+    def _read(self, texts: Sequence[str]) -> _Readings:
+        parts = list(map(self._read_batch, batches(texts)))
+        return parts[0] if len(parts) == 1 else _Readings._make(map(np.concatenate, zip(*parts, strict=True)))
+
+    def _read_batch(self, texts: Sequence[str]) -> _Readings:
         weights = self._weights
         encoding = self._encoder.encode(texts)
         positions = encoding.position()
@@ -113,7 +131,7 @@ class Blend:
         count = len(weights.factor_offsets)
         factors = encoding.terms.times(self._term_factors) + encoding.dense().dot(weights.dense)
         factors += from_neighbours[:, :count]
-        return self._read_out(factors, from_neighbours[:, count:]), distances[:, 0], positions
+        return _Readings(self._read_out(factors, from_neighbours[:, count:]), distances[:, 0], positions)
 
     def tensors(self) -> Tensors:
         return (
