@@ -11,6 +11,7 @@ from app.errors import log_bug
 
 Work = Callable[[], Awaitable[None]]
 _QUIET_SECONDS = 60
+_BATCH_PAUSE_SECONDS = 0.05
 
 
 @asynccontextmanager
@@ -22,6 +23,12 @@ async def repeating(seconds_between: Mapping[Any, float]) -> AsyncIterator[None]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def in_batches(delete_batch: Callable[[], int]) -> None:
+    """Go on until nothing is deleted, with pauses in which others can write."""
+    while await asyncio.to_thread(delete_batch):
+        await asyncio.sleep(_BATCH_PAUSE_SECONDS)
 
 
 async def _repeat(work: Work, seconds: float) -> None:

@@ -84,8 +84,8 @@ class ChatRequest:
     continues: bool = False
     conversation: str | None = None
     traceparent: str | None = None
-    # By protocol, what keeps this request from being translated into it.
-    obstacles: dict[str, str | None] = field(default_factory=dict)
+    # By protocol, this request in it and what that changed, or else what keeps it from being translated.
+    translations: dict[str, tuple[Json, list[str]] | str] = field(default_factory=dict, init=False)
 
     def earlier_questions(self) -> Iterator[str]:
         """What the user wrote before the question, the latest first."""

@@ -4,8 +4,7 @@ from typing import Any
 
 import msgspec
 
-from app.upstreams.client import MAX_ANSWER_BYTES
-from app.upstreams.failures import Fault, UpstreamFailure
+from app.upstreams.failures import MAX_ANSWER_BYTES, Fault, UpstreamFailure
 
 KEEP_ALIVE = b": keep-alive\n\n"
 DONE = b"data: [DONE]\n\n"

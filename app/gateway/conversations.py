@@ -8,15 +8,18 @@ import time
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 from sqlalchemy import Engine
 from sqlalchemy.exc import SQLAlchemyError
 
+from app.batching import Batcher
 from app.chat.answer import Answer
 from app.chat.request import ChatRequest, Json, text_of
 from app.errors import ApiError, database_away, log_bug
+from app.storage.database import patience
 from app.storage.notes import Notes
-from app.storage.responses import add_response, find_response
+from app.storage.responses import Stored, add_responses, find_response
 from app.upstreams.deployment import Deployment
 from models.prices import Usage
 
@@ -52,6 +55,7 @@ class Conversations:
     def __init__(self, notes: Notes, engine: Engine) -> None:
         self._notes = notes
         self._engine = engine
+        self._responses = Batcher(partial(add_responses, engine), patience(engine, _DATABASE_PATIENCE_SECONDS))
 
     async def recall(self, request: ChatRequest, caller: str, deployments: Mapping[int, Deployment]) -> Recollection:
         """Also tells the request who signed each piece of its reasoning."""
@@ -94,11 +98,8 @@ class Conversations:
 
     async def note_response(self, caller: str, response_id: str, deployment: Deployment, usage: Usage) -> None:
         tokens = usage.input_tokens + usage.output_tokens
-        adding = asyncio.to_thread(
-            add_response, self._engine, _response_name(caller, response_id), deployment.id, tokens
-        )
         try:
-            await asyncio.wait_for(adding, _DATABASE_PATIENCE_SECONDS)
+            await self._responses.submit(Stored(_response_name(caller, response_id), deployment.id, tokens))
         except (SQLAlchemyError, TimeoutError) as error:  # the answer is still worth having
             log_bug("a response could not be noted, so it cannot be continued", error)
 

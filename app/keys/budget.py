@@ -1,6 +1,5 @@
 """Hold a request's worst case against its key's budget before each attempt."""
 
-import asyncio
 import math
 import time
 
@@ -12,13 +11,12 @@ from app.gateway.plan import Option
 from app.gateway.records import Record
 from app.keys.policy import Key, period_at
 from app.ledger.ledger import Ledger
-from app.storage.budgets import Balance, Hold, raise_hold
+from app.storage.budgets import Balance, Hold, Raise
 from app.upstreams.asking import with_limit, worst_cost
 
 # The limit sent for a request that has none, if the budget can afford it.
 _AMPLE_OUTPUT = 16_384
 _LEAST_OUTPUT = 16
-_PATIENCE_SECONDS = 5
 _TRIES = 4
 
 
@@ -93,8 +91,7 @@ class BudgetHold:
         try:
             if not ledger.reachable:
                 raise TimeoutError
-            raising = asyncio.to_thread(raise_hold, ledger.engine, hold, dollars - self._held, self._budget)
-            granted, self._balance = await asyncio.wait_for(raising, _PATIENCE_SECONDS)
+            granted, self._balance = await ledger.holds.submit(Raise(hold, dollars - self._held, self._budget))
         except (SQLAlchemyError, TimeoutError):
             message = "this key's budget cannot be checked while the database is away"
             raise ApiError(503, message, "budget_unavailable", headers={"retry-after": "5"}) from None

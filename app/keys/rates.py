@@ -1,15 +1,17 @@
 """Requests and tokens per minute, counted across workers."""
 
-import asyncio
 import math
 import time
+from functools import partial
 
 from sqlalchemy import Engine
 from sqlalchemy.exc import SQLAlchemyError
 
+from app.batching import Batcher
 from app.errors import ApiError
 from app.keys.policy import Key
-from app.storage.counters import count_in_window
+from app.storage.counters import Count, count_in_windows
+from app.storage.database import patience
 from app.storage.shared import Shared
 
 _WINDOW_SECONDS = 60
@@ -21,11 +23,9 @@ class RateLimits:
     """Counts in Valkey where there is one, and otherwise in the database. With neither, requests pass."""
 
     def __init__(self, engine: Engine, shared: Shared) -> None:
-        self._engine = engine
         self._shared = shared
         self._away_until = 0.0
-        # A slow SQLite is only busy, and has its own timeout. Giving up sooner would lift the limits under load.
-        self._patience = None if engine.dialect.name == "sqlite" else _PATIENCE_SECONDS
+        self._counts = Batcher(partial(count_in_windows, engine, _WINDOW_SECONDS), patience(engine, _PATIENCE_SECONDS))
 
     async def admit(self, key: Key, tokens: int) -> None:
         policy = key.policy
@@ -46,9 +46,8 @@ class RateLimits:
         wait = await self._shared.count_in_window(name, amount, most, _WINDOW_SECONDS)
         if wait is not None or time.monotonic() < self._away_until:
             return wait or 0
-        counting = asyncio.to_thread(count_in_window, self._engine, name, amount, most, _WINDOW_SECONDS)
         try:
-            return await asyncio.wait_for(counting, self._patience)
+            return await self._counts.submit(Count(name, amount, most))
         except (SQLAlchemyError, TimeoutError):
             self._away_until = time.monotonic() + _AWAY_SECONDS
             return 0

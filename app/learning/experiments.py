@@ -18,6 +18,7 @@ from app.gateway.records import ANSWERED, Attempt, Record
 from app.learning.recorder import Recorder
 from app.storage import allowance
 from app.storage.answers import BY_MODEL
+from app.storage.database import patience
 from app.upstreams.asking import Asked, ask, limited, worst_cost
 from app.upstreams.client import Upstreams
 from app.upstreams.deployment import Deployment
@@ -141,7 +142,7 @@ class Experiments:
         day = allowance.today()
         reserving = asyncio.to_thread(allowance.reserve, self._engine, day, dollars, self._settings.daily_cap or 0)
         try:
-            if await asyncio.wait_for(reserving, _DATABASE_PATIENCE_SECONDS):
+            if await asyncio.wait_for(reserving, patience(self._engine, _DATABASE_PATIENCE_SECONDS)):
                 return day
         except (SQLAlchemyError, TimeoutError) as error:
             log_bug("the learning cap could not be checked", error)

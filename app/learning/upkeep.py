@@ -3,10 +3,12 @@
 import asyncio
 import time
 from collections.abc import Callable
+from functools import partial
 
 from sqlalchemy import Engine
 
 from app.learning.lessons import Lessons
+from app.periodic import in_batches
 from app.storage.answers import count_since, expire_answers
 from app.storage.versions import UNCORRECTED, State, expire_versions
 from config.settings import Learning
@@ -43,8 +45,7 @@ class Upkeep:
     async def expire(self) -> None:
         days = self._settings.retention_days
         await asyncio.to_thread(expire_versions, self._engine, days)
-        while await asyncio.to_thread(expire_answers, self._engine, days, _MOST_UNGRADED):
-            await asyncio.sleep(0.05)
+        await in_batches(partial(expire_answers, self._engine, days, _MOST_UNGRADED))
 
     def _refit_if_due(self) -> None:
         state = self._lessons.versions.state()

@@ -14,12 +14,14 @@ from pathlib import Path
 from sqlalchemy import Engine
 from sqlalchemy.exc import SQLAlchemyError
 
+from app.batching import Batcher
 from app.errors import ApiError, log
 from app.gateway.records import Record
 from app.ledger.rows import row_of
 from app.ledger.spool import Spool
-from app.periodic import repeating
-from app.storage.budgets import report_alive
+from app.periodic import in_batches, repeating
+from app.storage.budgets import raise_holds, report_alive
+from app.storage.database import patience
 from app.storage.ledger import add_rows, expire_rows, settle_orphans
 from app.storage.responses import expire_responses
 from app.upstreams.deployment import Deployment
@@ -29,7 +31,7 @@ SPOOL_SECONDS = 0.25
 _HEARTBEATS_TO_DEATH = 6
 _EXPIRE_SECONDS = 60
 _BATCHES_AT_ONCE = 50
-_PATIENCE_SECONDS = 2
+_PATIENCE_SECONDS, _HOLD_PATIENCE_SECONDS = 2, 5
 # Only reached while the disk refuses the spool.
 _MOST_IN_MEMORY = 50_000
 
@@ -39,6 +41,7 @@ class Ledger:
         self.engine = engine
         self.settings = settings
         self.worker = uuid.uuid4().hex
+        self.holds = Batcher(partial(raise_holds, engine), patience(engine, _HOLD_PATIENCE_SECONDS))
         # Gateways that share a state folder may have different databases.
         url = engine.url
         database = hashlib.sha256(repr((url.host, url.port, url.database)).encode()).hexdigest()[:12]
@@ -88,10 +91,8 @@ class Ledger:
         return False
 
     async def expire(self) -> None:
-        while await asyncio.to_thread(expire_rows, self.engine, self.settings.retention_days):
-            await asyncio.sleep(0.02)
-        while await asyncio.to_thread(expire_responses, self.engine):
-            await asyncio.sleep(0.02)
+        await in_batches(partial(expire_rows, self.engine, self.settings.retention_days))
+        await in_batches(partial(expire_responses, self.engine))
 
     async def _to_spool(self) -> None:
         async def write() -> None:

@@ -102,15 +102,24 @@ def _obstacle(request: ChatRequest, protocol: str, traits: Traits) -> str | None
         return None if request.body.get("reasoning_effort") in (None, "none") else "tools with reasoning"
     if protocol == request.protocol:
         return None
-    if protocol not in request.obstacles:
+    if protocol not in request.translations:
+        changes: list[str] = []
         try:
-            _TRANSLATE[protocol](request, "", [])
-            request.obstacles[protocol] = None
+            request.translations[protocol] = _TRANSLATE[protocol](request, "", changes), changes
         except Untranslatable as error:
-            request.obstacles[protocol] = str(error)
+            request.translations[protocol] = str(error)
         except SHAPE_ERRORS:
-            request.obstacles[protocol] = "a tool or message of this shape"
-    return request.obstacles[protocol]
+            request.translations[protocol] = "a tool or message of this shape"
+    return tried if isinstance(tried := request.translations[protocol], str) else None
+
+
+def _translated(request: ChatRequest, protocol: str, model: str, changes: list[str]) -> Json:
+    """The trial translation serves every model, unless the history holds some model's own reasoning."""
+    tried = request.translations[protocol]
+    if isinstance(tried, str) or any("reasoning_state" in message for message in request.body["messages"]):
+        return _TRANSLATE[protocol](request, model, changes)
+    changes += tried[1]
+    return dict(tried[0])
 
 
 def outgoing(request: ChatRequest, deployment: Deployment) -> Outgoing:
@@ -136,7 +145,7 @@ def outgoing(request: ChatRequest, deployment: Deployment) -> Outgoing:
         )
         headers |= native.headers
     else:
-        body = _TRANSLATE[protocol](request, deployment.name, changes)
+        body = _translated(request, protocol, deployment.name, changes)
         if protocol == RESPONSES and traits.reasoning:
             body["include"] = ["reasoning.encrypted_content"]
     body["model"] = deployment.settings.upstream_name

@@ -47,6 +47,8 @@ def is_packed(signature: object) -> bool:
 
 def unpack_reasoning(state: object, model: str) -> list[Json] | None:
     """Return the items if `model` made them. Stream accumulators join several states into one string."""
+    if not state:
+        return None
     try:
         parts = [
             msgspec.json.decode(base64.b64decode(part), type=tuple[str, list[Json]])

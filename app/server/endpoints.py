@@ -17,6 +17,7 @@ from app.keys.policy import Key
 from app.periodic import repeating
 from app.server.accounts import Caller, admin_routes, ledger_routes
 from app.server.openapi import full_schema
+from app.server.process import TRIM_SECONDS, return_freed_memory
 from app.server.reloading import WATCH_SECONDS, Reloader
 from config.settings import AUTO, WEIGHT_PRESETS
 
@@ -38,6 +39,7 @@ def create_api(gateway: Gateway, has_operator_key: bool, config: Path | None) ->
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         async with (
             gateway.running(),
+            repeating({return_freed_memory: TRIM_SECONDS}),
             repeating({Reloader(gateway, config).reload_if_changed: WATCH_SECONDS} if config else {}),
         ):
             yield

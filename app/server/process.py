@@ -6,8 +6,9 @@ import platform
 import sys
 from contextlib import suppress
 
-# Parameters of glibc's mallopt(3).
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+TRIM_SECONDS = 2
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_M_ARENA_MAX = -8
 
 
 def allow_many_sockets() -> None:
@@ -20,11 +21,16 @@ def allow_many_sockets() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2**16 if hard < 0 else min(hard, 2**16)), hard))
 
 
-def return_freed_memory() -> None:
-    """By default glibc keeps the peak of every refit and large body, once for each thread."""
-    if platform.libc_ver()[0] == "glibc":
-        for parameter, value in ((_M_ARENA_MAX, 1), (_M_MMAP_THRESHOLD, 2**20), (_M_TRIM_THRESHOLD, 4 * 2**20)):
-            ctypes.CDLL(None).mallopt(parameter, value)
+def share_one_heap() -> None:
+    """By default glibc keeps a heap for each thread, and each of them keeps its peak."""
+    if _GLIBC:
+        _GLIBC.mallopt(_M_ARENA_MAX, 1)
+
+
+async def return_freed_memory() -> None:
+    """Or the process would stay as large as a refit or a large body once made it."""
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)
 
 
 def spare_the_collector() -> None:

@@ -12,7 +12,7 @@ from app.errors import log
 from app.gateway.gateway import Gateway
 from app.server.access import gateway_key
 from app.server.application import Application
-from app.server.process import allow_many_sockets, return_freed_memory, spare_the_collector
+from app.server.process import allow_many_sockets, share_one_heap, spare_the_collector
 from app.telemetry.logs import configure_logging
 from app.telemetry.metrics import WORKERS_FOLDER_VARIABLE
 from config.errors import InputError
@@ -31,7 +31,7 @@ class ApplicationFactory:
         self._host = host
 
     def gateway(self) -> Gateway:
-        return_freed_memory()
+        share_one_heap()
         settings = load_settings(self._config)
         return Gateway(settings, load_profile(settings.profile))
 

@@ -4,9 +4,9 @@ import time
 
 from sqlalchemy import Engine, select, update
 
-from app.storage.database import insert_new
 from app.storage.ids import day_of
 from app.storage.schema import learning_spend
+from app.storage.statements import insert_new
 
 
 def today() -> str:

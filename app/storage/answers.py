@@ -6,9 +6,9 @@ from typing import Any
 
 from sqlalchemy import Engine, Row, func, select, update
 
-from app.storage.database import delete_batch, insert_many
 from app.storage.ids import id_at
 from app.storage.schema import answers
+from app.storage.statements import delete_batch, insert_many
 
 BY_CALLER, BY_MODEL = "caller", "model"
 # Lengths are far less noisy than scores.

@@ -2,26 +2,15 @@
 
 import sqlite3
 import time
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from importlib import import_module
-from itertools import chain
-from operator import itemgetter
 from pathlib import Path
-from typing import Any
 
 from sqlalchemy import (
     URL,
-    ColumnElement,
-    Connection,
     Engine,
-    Insert,
-    Table,
     create_engine,
-    delete,
     event,
     make_url,
-    select,
 )
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
@@ -31,7 +20,6 @@ from config.loading import state_folder
 from config.settings import Settings
 
 _PATIENCE_SECONDS = 10
-_INSERT_BATCH, _DELETE_BATCH = 64, 2000
 
 
 def open_database(settings: Settings) -> Engine:
@@ -52,38 +40,9 @@ def open_database(settings: Settings) -> Engine:
     return engine
 
 
-def insert_new(connection: Connection, table: Table, replacing: Sequence[str] = ()) -> Insert:
-    """An insert that leaves an existing row alone, but for the columns in `replacing`."""
-    statement = import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
-    if not replacing:
-        return statement.on_conflict_do_nothing()
-    changes = {name: statement.excluded[name] for name in replacing}
-    return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
-
-
-def insert_many(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Insert the rows that are new, many to a statement.
-
-    Row by row, SQLAlchemy's own work and the driver's taking and releasing of the GIL cost more than the insert.
-    """
-    names = list(rows[0])
-    values = itemgetter(*names)
-    row_marks = f"({', '.join(['?' if connection.dialect.paramstyle == 'qmark' else '%s'] * len(names))})"
-    head = f"INSERT INTO {table.name} ({', '.join(table.c[name].name for name in names)}) VALUES"
-    start = 0
-    while start < len(rows):
-        # In powers of two, so that the driver can reuse a few prepared statements.
-        size = min(_INSERT_BATCH, 1 << (len(rows) - start).bit_length() - 1)
-        parameters = tuple(chain.from_iterable(map(values, rows[start : start + size])))
-        connection.exec_driver_sql(f"{head} {', '.join([row_marks] * size)} ON CONFLICT DO NOTHING", parameters)
-        start += size
-
-
-def delete_batch(engine: Engine, table: Table, condition: ColumnElement[bool]) -> int:
-    """Delete a few rows, so that no lock is held for long. Return how many."""
-    batch = select(table.c.id).where(condition).limit(_DELETE_BATCH)
-    with engine.begin() as connection:
-        return connection.execute(delete(table).where(table.c.id.in_(batch))).rowcount
+def patience(engine: Engine, seconds: float) -> float | None:
+    """How long a request waits for the database. A slow SQLite is only busy, not away, and has its own timeout."""
+    return None if engine.dialect.name == "sqlite" else seconds
 
 
 def _default_url(settings: Settings) -> URL:

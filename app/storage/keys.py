@@ -8,8 +8,8 @@ import time
 from sqlalchemy import Engine, select, update
 
 from app.keys.policy import KEY_NAME, OPERATOR, Key, Policy, period_at
-from app.storage.database import insert_new
 from app.storage.schema import keys, spend
+from app.storage.statements import insert_new
 from config.errors import InputError
 
 

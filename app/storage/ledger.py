@@ -7,9 +7,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, Engine, Row, case, delete, func, select, true
 
 from app.storage.budgets import settle
-from app.storage.database import delete_batch, insert_many, insert_new
 from app.storage.ids import day_of, id_at, time_of
 from app.storage.schema import answers, holds, ledger, workers
+from app.storage.statements import delete_batch, insert_many, insert_new
 
 # The worker died before it could write the row, so the hold counts as spent.
 LOST = "lost"

@@ -1,21 +1,29 @@
 """Which key and deployment each stored Responses answer belongs to."""
 
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Engine, Row, select
 
-from app.storage.database import delete_batch, insert_new
 from app.storage.schema import responses
+from app.storage.statements import delete_batch, insert_new
 
 # Providers keep a response for 30 days or more.
 _KEPT_DAYS = 60
 
 
-def add_response(engine: Engine, name: str, deployment: str, tokens: int) -> None:
+class Stored(NamedTuple):
+    id: str
+    deployment: str
+    tokens: int
+
+
+def add_responses(engine: Engine, stored: list[Stored]) -> list[Stored]:
+    # In one order everywhere, so that two workers cannot deadlock.
+    rows = [each._asdict() | {"created": time.time()} for each in sorted(stored, key=lambda each: each.id)]
     with engine.begin() as connection:
-        row = {"id": name, "deployment": deployment, "tokens": tokens, "created": time.time()}
-        connection.execute(insert_new(connection, responses, replacing=("deployment", "tokens")).values(row))
+        connection.execute(insert_new(connection, responses, replacing=("deployment", "tokens")), rows)
+    return stored
 
 
 def find_response(engine: Engine, name: str) -> Row[Any] | None:

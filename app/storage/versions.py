@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Engine, delete, insert, select, update
 
-from app.storage.database import insert_new
 from app.storage.schema import corrections, learning
+from app.storage.statements import insert_new
 from config.errors import InputError
 
 # The profile as it was trained.

@@ -9,12 +9,11 @@ import httpx
 import msgspec
 
 from app.upstreams.deployment import Deployment
-from app.upstreams.failures import Fault, UpstreamFailure, classify
+from app.upstreams.failures import MAX_ANSWER_BYTES, Fault, UpstreamFailure, classify
 from app.upstreams.transport import Body, Transport
 from config.loading import read_key
 from config.settings import Limits, ModelSettings
 
-MAX_ANSWER_BYTES = 128 * 2**20
 _SHORTEST_SECRET = 6
 # Anthropic's earlier API versions take the key in their own header.
 _BEARER_SINCE = "2026-10-21"

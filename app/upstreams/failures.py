@@ -8,6 +8,8 @@ from email.utils import mktime_tz, parsedate_tz
 from enum import StrEnum
 from typing import Any
 
+# An answer, or an event of a stream, that is larger counts as a failure.
+MAX_ANSWER_BYTES = 128 * 2**20
 _LONGEST_REST_SECONDS = 3600
 _LONGEST_MESSAGE = 2000
 

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from app.ledger.spool import Spool
-from app.storage.budgets import Hold, raise_hold
+from app.storage.budgets import Hold, Raise, raise_holds
 from app.storage.ids import id_at
 from app.storage.ledger import add_rows, settle_orphans
 from tests.support.gateway import CARROT, carrot, eventually, serving, user
@@ -110,7 +110,8 @@ def test_a_replayed_batch_counts_once_and_replaces_a_guess(start, database, data
         "cost": 0.25,
         "estimated": False,
     }
-    assert raise_hold(engine, Hold(row["id"], "team", "2027-01", 0.75, "large", "cut-off"), 0.75, budget=1)[0]
+    hold = Hold(row["id"], "team", "2027-01", 0.75, "large", "cut-off")
+    assert raise_holds(engine, [Raise(hold, 0.75, budget=1)]) == [(True, (0, 0.75))]
     settle_orphans(engine)
     assert scalar(engine, "SELECT settled FROM spend") == 0.75
 

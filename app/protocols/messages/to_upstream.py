@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from app.chat.request import LIMIT_FIELDS, ChatRequest, Json, text_of
+from app.chat.request import LIMIT_FIELDS, ChatRequest, Json
 from app.protocols.messages.from_caller import THINKING_BLOCKS, signature_of
 from app.protocols.translation import Untranslatable, renamed, unknown_field, unpack_reasoning
 
@@ -22,6 +22,7 @@ _KNOWN = {
     *(*LIMIT_FIELDS, *_LEFT_OUT, "model", "messages", "stream", "stream_options", "n", "stop", "user"),
     *("tools", "tool_choice", "parallel_tool_calls", "response_format", "reasoning_effort"),
 }
+_CALL_ID = re.compile(r"[\w-]+", re.ASCII)
 _DATA_URL = re.compile(r"data:([^;,]+);base64,")
 
 
@@ -91,8 +92,10 @@ def _conversation(messages: list[Json], model: str, changes: list[str]) -> Json:
 
 
 def _blocks(content: str | list[Json] | None) -> list[Json]:
+    if not isinstance(content, list):
+        return [{"type": "text", "text": content}] if content and not content.isspace() else []
     blocks = []
-    for part in content if isinstance(content, list) else [{"type": "text", "text": text_of(content)}]:
+    for part in content:
         match part:
             case {"type": "text", "text": str(text)}:
                 blocks += (
@@ -122,7 +125,7 @@ def _tool_use(call: Json) -> Json:
 
 
 def _call_id(call_id: str) -> str:
-    return call_id if re.fullmatch(r"[\w-]+", call_id, re.ASCII) else hashlib.sha256(call_id.encode()).hexdigest()[:32]
+    return call_id if _CALL_ID.fullmatch(call_id) else hashlib.sha256(call_id.encode()).hexdigest()[:32]
 
 
 def _tools(chat: Json) -> Json:
