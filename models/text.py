@@ -42,5 +42,6 @@ def estimate_tokens(text: str) -> int:
         starts = range(0, len(text), len(text) // _SAMPLE_BLOCKS)
         sample = "".join([text[start : start + _BLOCK_CHARACTERS] for start in starts])
     # Indentation and padding merge into few tokens.
-    tokens = sum(sample.replace("    ", " ").encode().translate(_HUNDREDTHS_OF_BYTE)) / 100
+    hundredths = sample.replace("    ", " ").encode().translate(_HUNDREDTHS_OF_BYTE)
+    tokens = int(np.add.reduce(np.frombuffer(hundredths, np.uint8))) / 100
     return max(1, round(tokens * len(text) / len(sample)))

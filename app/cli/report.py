@@ -2,8 +2,7 @@
 
 import csv
 import sys
-import time
-from datetime import UTC, date, datetime
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +27,8 @@ def report(
     groups = list(dict.fromkeys(part.strip() for each in by or GROUPS for part in each.split(",")))
     if not set(groups) <= set(GROUPS):
         raise InputError(f"--by takes {', '.join(GROUPS)}")
-    start = _midnight(since, "--since") if since else 0
-    end = _midnight(until, "--until") + 86_400 if until else time.time() + 86_400
-    rows = totals(open_database(load_settings(config)), key, groups, start, end)
+    first, last = _day(since, "--since", date.min), _day(until, "--until", date.max)
+    rows = totals(open_database(load_settings(config)), key, groups, first, last)
     if form == "json":
         print(msgspec.json.encode(rows).decode())
     elif form == "csv":
@@ -41,9 +39,9 @@ def report(
         _print(groups, rows)
 
 
-def _midnight(day: str, option: str) -> float:
+def _day(given: str | None, option: str, default: date) -> str:
     try:
-        return datetime.combine(date.fromisoformat(day), datetime.min.time(), UTC).timestamp()
+        return (date.fromisoformat(given) if given else default).isoformat()
     except ValueError:
         raise InputError(f"{option} takes a date as YYYY-MM-DD") from None
 

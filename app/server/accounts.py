@@ -13,7 +13,7 @@ from app.keys.policy import KEY_NAME, Key, Policy
 from app.ledger.rows import shown
 from app.server.access import KEY_VARIABLE
 from app.storage import keys, ledger
-from app.storage.ids import REQUEST_ID
+from app.storage.ids import REQUEST_ID, day_of
 from config.errors import InputError
 
 
@@ -70,7 +70,9 @@ def ledger_routes(gateway: Gateway) -> APIRouter:
         start = 86_400 * (now // 86_400 - days + 1)
         return {
             "key": keys.describe(caller),
-            "spend": await asyncio.to_thread(ledger.totals, gateway.engine, key, ("day", "model"), start, now + 1),
+            "spend": await asyncio.to_thread(
+                ledger.totals, gateway.engine, key, ("day", "model"), day_of(start), day_of(now)
+            ),
             "quality": await asyncio.to_thread(ledger.graded_quality, gateway.engine, key, start),
             "health": [
                 serving.health.describe(each)

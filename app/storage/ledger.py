@@ -15,6 +15,7 @@ from app.storage.statements import delete_batch, insert_many, insert_new
 LOST = "lost"
 GROUPS = ("key", "model", "day")
 _SUMS = ("input_tokens", "output_tokens", "cache_read_tokens", "reasoning_tokens", "cost")
+_WHOLE_NUMBERS = ("requests", "unanswered", *_SUMS[:-1])
 
 
 def add_rows(engine: Engine, rows: list[dict[str, Any]]) -> None:
@@ -72,23 +73,28 @@ def find_row(engine: Engine, key: str | None, request_id: str) -> Row[Any] | Non
     return next(iter(_with_scores(engine, _of(key) & (ledger.c.id == request_id), 1)), None)
 
 
-def totals(engine: Engine, key: str | None, groups: Sequence[str], start: float, end: float) -> list[dict[str, Any]]:
-    """Spend from `start` up to `end`, by some of `GROUPS`."""
-    by = [ledger.c[group] for group in groups]
-    query = select(
-        *by,
+def totals(
+    engine: Engine, key: str | None, groups: Sequence[str], first_day: str, last_day: str
+) -> list[dict[str, Any]]:
+    """Spend by some of `GROUPS`."""
+    figures = (
         func.count().label("requests"),
         func.sum(case((ledger.c.status == "answered", 0), else_=1)).label("unanswered"),
         *(func.sum(ledger.c[name]).label(name) for name in _SUMS),
         func.sum(case((ledger.c.estimated, ledger.c.cost), else_=0.0)).label("estimated_cost"),
         func.sum(ledger.c.baseline_cost - ledger.c.cost).label("estimated_savings"),
-        ledger.c.baseline,
     )
-    query = query.where(_of(key), ledger.c.id >= id_at(start), ledger.c.id < id_at(end))
+    # The index ledger_totals holds all of this in this order, so no row is read and nothing large is sorted.
+    # The concatenation keeps SQLite from preferring the index by key.
+    finest = ledger.c["day", "key", "model", "baseline"]
+    wanted = ledger.c.day.between(first_day, last_day) & (true() if key is None else ledger.c.key.concat("") == key)
+    parts = select(*finest, *figures).where(wanted).group_by(*finest).subquery()
+    by = [parts.c[group] for group in groups]
+    query = select(*by, *(func.sum(parts.c[each.name]).label(each.name) for each in figures), parts.c.baseline)
     with engine.connect() as connection:
-        rows = connection.execute(query.group_by(*by, ledger.c.baseline).order_by(*by, ledger.c.baseline))
+        rows = connection.execute(query.group_by(*by, parts.c.baseline).order_by(*by, parts.c.baseline)).mappings()
         # PostgreSQL sums whole numbers as decimals.
-        return [row._asdict() | {name: int(row._mapping[name]) for name in _SUMS[:-1]} for row in rows]
+        return [{**row, **{name: int(row[name]) for name in _WHOLE_NUMBERS}} for row in rows]
 
 
 def graded_quality(engine: Engine, key: str | None, start: float) -> list[dict[str, Any]]:

@@ -57,7 +57,14 @@ def _m003_responses(connection: Connection) -> None:
         connection.execute(text(statement))
 
 
-STEPS = [_m001_learning, _m002_ledger, _m003_responses]
+def _m004_ledger_totals(connection: Connection) -> None:
+    connection.execute(
+        text("""CREATE INDEX ledger_totals ON ledger (day, key, model, baseline, status, estimated, input_tokens,
+            output_tokens, cache_read_tokens, reasoning_tokens, cost, baseline_cost)""")
+    )
+
+
+STEPS = [_m001_learning, _m002_ledger, _m003_responses, _m004_ledger_totals]
 
 
 def migrate(connection: Connection) -> None:

@@ -4,8 +4,6 @@ import os
 import random
 import shutil
 import statistics
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -21,6 +19,7 @@ from app.storage.schema import answers, ledger
 from benchmarks.speed import contenders
 from benchmarks.speed.contenders import CARROT, CONFIG, FOLDER, PROFILE
 from benchmarks.speed.harness import GATEWAY_CORE, print_head, print_row, started
+from benchmarks.timing import time_command
 from config.loading import load_settings
 
 _LEDGER_DAYS, _LEDGER_KEYS, _GRADED_ONE_IN = 29, 20, 50
@@ -57,14 +56,8 @@ def time_commands(data_root: Path, prompts: list[str]) -> None:
 
 
 def _time(given: str, *arguments: str | Path) -> None:
-    began = time.perf_counter()
-    # Through GNU time, since a direct child's peak memory would start from this process's own.
-    command = ["taskset", "-c", str(GATEWAY_CORE), "time", "--format", "%M", CARROT, *arguments]
-    run = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-    if run.returncode:
-        sys.exit(run.stderr)
-    megabytes = int(run.stderr.split()[-1]) / 1e3
-    print_row(f"`{arguments[0]}`", given, f"{time.perf_counter() - began:.2f}", f"{megabytes:.0f}")
+    seconds, megabytes = time_command("taskset", "-c", str(GATEWAY_CORE), CARROT, *arguments)
+    print_row(f"`{arguments[0]}`", given, f"{seconds:.2f}", f"{megabytes:.0f}")
 
 
 def _file_of(prompts: list[str]) -> Path:

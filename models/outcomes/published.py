@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from scipy.optimize import nnls
 
 from config.errors import InputError
 from models.arrays import Floats
@@ -114,6 +113,8 @@ def _join_turns(cell: str) -> str:
 
 
 def _fit_price(inputs: Floats, outputs: Floats, billed: Floats) -> Price:
+    from scipy.optimize import nnls  # half a second that other layouts can skip
+
     known = ~np.isnan(outputs)
     rates, _ = nnls(np.column_stack([inputs[known], outputs[known]]), billed[known] / PER_MILLION)
     return Price(*rates.tolist())
