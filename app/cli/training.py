@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from app.cli.terminal import showing_progress
 from config.errors import InputError
@@ -19,6 +20,7 @@ def open_data(
     data: Path, prices: Path | None, allow_pickle: bool, models: list[str] | None, sample: int | None
 ) -> Outcomes:
     outcomes = load_outcomes(data, prices_file=prices, allow_pickle=allow_pickle)
+    pa.default_memory_pool().release_unused()  # Arrow would keep several times the size of the tables
     if models:
         if unknown := [name for name in models if name not in outcomes.models]:
             raise InputError(f"{data} has no model {unknown[0]!r}; it has {', '.join(outcomes.models)}")

@@ -1,12 +1,12 @@
 """Fit the default predictor."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
 
-from models.arrays import Floats
+from models.arrays import Floats, Integers
 from models.encoders.static import TERM_COUNT, SparseRows, StaticEncoder, batches
 from models.encoders.token_table import base_table
 from models.outcomes.dataset import Outcomes, assign_folds, representative_rows
@@ -28,21 +28,20 @@ _HALF_TRUST = 2
 _MOST_MISSING = 0.34
 
 
+class _Features(NamedTuple):
+    design: Design
+    neighbours: Neighbours
+    # Each prompt's closeness to each group of neighbours, as a sparse matrix.
+    nearby: Any
+    term_ids: Integers
+    dense_mean: Floats
+
+
 def fit(outcomes: Outcomes, options: TrainingOptions, progress: Progress) -> Fit:
     encoder = StaticEncoder.fit(base_table(), outcomes.prompts)
     progress(0.1)
-    terms, dense, positions = _encode(encoder, outcomes.prompts)
-    neighbours = Neighbours.fit(positions, options.least_support)
-    distances, groups = neighbours.search(positions)
-    offsets = list(range(0, groups.size + 1, groups.shape[1]))
-    nearby = _csr(SparseRows(closeness(distances).ravel(), groups.ravel(), offsets), len(neighbours))
+    design, neighbours, nearby, term_ids, dense_mean = _features(encoder, outcomes.prompts, options.least_support)
     progress(0.25)
-
-    term_ids = np.flatnonzero(np.bincount(terms.indices, minlength=TERM_COUNT) >= max(2, options.least_support))
-    dense_mean = dense.mean(axis=0)
-    design = Design(
-        sparse.hstack([terms[:, term_ids], _NEIGHBOUR_GAIN * nearby], "csr"), _DENSE_GAIN * (dense - dense_mean)
-    )
 
     scores = impute(outcomes.scores).clip(0, 1)
     log_lengths = impute(np.log1p(outcomes.output_tokens))
@@ -87,6 +86,18 @@ def fit(outcomes: Outcomes, options: TrainingOptions, progress: Progress) -> Fit
         Blend(encoder, neighbours, weights),
         Reference(quality, output_tokens, outcomes.prompt_tokens[validated[sample]]),
     )
+
+
+def _features(encoder: StaticEncoder, prompts: list[str], least_support: int) -> _Features:
+    terms, dense, positions = _encode(encoder, prompts)
+    neighbours = Neighbours.fit(positions, least_support)
+    distances, groups = neighbours.search(positions)
+    offsets = list(range(0, groups.size + 1, groups.shape[1]))
+    nearby = _csr(SparseRows(closeness(distances).ravel(), groups.ravel(), offsets), len(neighbours))
+    term_ids = np.flatnonzero(np.bincount(terms.indices, minlength=TERM_COUNT) >= max(2, least_support))
+    terms, dense_mean = terms[:, term_ids], dense.mean(axis=0)
+    design = Design(sparse.hstack([terms, _NEIGHBOUR_GAIN * nearby], "csr"), _DENSE_GAIN * (dense - dense_mean))
+    return _Features(design, neighbours, nearby, term_ids, dense_mean)
 
 
 def _encode(encoder: StaticEncoder, prompts: list[str]) -> tuple[Any, Floats, Floats]:

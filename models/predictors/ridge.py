@@ -37,19 +37,22 @@ class RidgeFit(NamedTuple):
 
 
 class _Krylov:
-    """A Lanczos basis for each target. One basis solves the dual problem for every penalty."""
+    """A Lanczos basis for each target. One basis solves the dual problem for every penalty.
+
+    The solution is the predictions for the rows left out of `training`, or the duals if there are none.
+    """
 
     def __init__(self, design: Design, targets: Floats, training: Flags) -> None:
         mask = training[:, None].astype(np.float32)
         steps, width = min(_STEPS, int(training.sum())), targets.shape[1]
-        # Training rows hold the basis and the other rows its predictions, so that one sum gives duals and predictions.
-        self._rows = np.empty((width, steps, len(targets)), np.float32)
+        left_out = np.flatnonzero(~training)
+        self._rows = np.empty((width, steps, len(left_out) or len(targets)), np.float32)
         tridiagonal = np.zeros((width, steps + 1, steps + 1))
         vector, start_norms = _normalise(targets * mask)
         previous, beta = np.zeros_like(vector), np.zeros(width, np.float32)
         for step in range(steps):
             product = design.kernel_times(vector)
-            self._rows[:, step] = np.where(training[:, None], vector, product).T
+            self._rows[:, step] = (product[left_out] if len(left_out) else vector).T
             product = product * mask - beta * previous
             alpha = (product * vector).sum(axis=0)
             previous, (vector, beta) = vector, _normalise(product - alpha * vector)
@@ -77,7 +80,7 @@ def fit_ridge(design: Design, targets: Floats, folds: Integers, progress: Progre
     used = min(used, int(folds.max()) + 1)
 
     def validate(fold: int) -> Floats:
-        return _Krylov(design, targets, folds != fold).solve(np.tile(_PENALTIES, (width, 1)))[:, :, folds == fold]
+        return _Krylov(design, targets, folds != fold).solve(np.tile(_PENALTIES, (width, 1)))
 
     with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as threads:
         whole = threads.submit(_Krylov, design, targets, folds >= 0)
