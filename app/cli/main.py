@@ -44,6 +44,8 @@ def serve(
     """Run the gateway."""
     # A request's matrices are too small for threads to pay.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # httpx would load its own command line, with click and pygments, which costs 5 MB.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     from app.server.run import serve
 
     serve(config, host, port, workers)

@@ -20,6 +20,8 @@ from config.loading import state_folder
 from config.settings import Settings
 
 _PATIENCE_SECONDS = 10
+# Each connection has its own, which any other's write empties.
+_SQLITE_CACHE_KIB = 512
 
 
 def open_database(settings: Settings) -> Engine:
@@ -58,7 +60,9 @@ def _sqlite(url: URL) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _record: object) -> None:
-        connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")
+        connection.executescript(
+            f"PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA cache_size = -{_SQLITE_CACHE_KIB}"
+        )
         # SQLite does not wait for this lock, so a worker that starts beside another must.
         for _ in range(20 * _PATIENCE_SECONDS):
             with suppress(sqlite3.OperationalError):

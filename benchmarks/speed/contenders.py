@@ -91,6 +91,8 @@ def tensorzero() -> Contender:
         [gateway]
         disable_pseudonymous_usage_analytics = true
         observability.enabled = false
+        [object_storage]
+        type = "disabled"
         [models.model]
         routing = ["upstream"]
         [models.model.providers.upstream]

@@ -18,7 +18,7 @@ _FOLD_CASE_AND_DIGITS = bytes.maketrans(
     (string.ascii_uppercase + string.digits).encode(), (string.ascii_lowercase + "0" * 10).encode()
 )
 _PUNCTUATION = re.compile(b"([%s])" % re.escape(string.punctuation).encode())
-_WORDS_KEPT = 2**16
+_WORDS_KEPT = 2**15
 _LONGEST_KEPT_WORD = 48
 
 

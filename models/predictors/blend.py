@@ -80,7 +80,8 @@ class Blend:
     def __init__(self, encoder: StaticEncoder, neighbours: Neighbours, weights: Weights) -> None:
         self._encoder = encoder
         self._neighbours = neighbours
-        self._weights = weights
+        # The terms are kept only in the table below, where their ids are the row numbers.
+        self._weights = weights._replace(terms=np.empty(0))
         self._term_factors = np.zeros((TERM_COUNT, weights.terms.shape[1]), np.float32)
         self._term_factors[weights.term_ids] = weights.terms
         self._read_out = ReadOut(weights.heads, weights.longest_outputs)
@@ -134,10 +135,11 @@ class Blend:
         return _Readings(self._read_out(factors, from_neighbours[:, count:]), distances[:, 0], positions)
 
     def tensors(self) -> Tensors:
+        terms = self._term_factors[self._weights.term_ids].astype(np.float16)
         return (
             prefixed("encoder", self._encoder.tensors())
             | prefixed("neighbours", self._neighbours.tensors())
-            | prefixed("weights", self._weights._asdict())
+            | prefixed("weights", self._weights._replace(terms=terms)._asdict())
         )
 
 
