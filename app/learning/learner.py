@@ -21,7 +21,7 @@ from config.settings import Learning
 from models.learning.correction import Correction
 from routers.router import Router
 
-_POLL_SECONDS, _EXPIRE_SECONDS = 0.25, 60
+_FOLLOW_SECONDS, _REFIT_POLL_SECONDS, _EXPIRE_SECONDS = 0.25, 1, 60
 
 
 class Learner:
@@ -43,7 +43,7 @@ class Learner:
     async def running(self) -> AsyncIterator[None]:
         upkeep = self.upkeep
         await upkeep.follow_live_version()
-        polled = dict.fromkeys((upkeep.follow_live_version, upkeep.refit_if_due), _POLL_SECONDS)
+        polled = {upkeep.follow_live_version: _FOLLOW_SECONDS, upkeep.refit_if_due: _REFIT_POLL_SECONDS}
         try:
             async with repeating({**polled, self.recorder.flush: FLUSH_SECONDS, upkeep.expire: _EXPIRE_SECONDS}):
                 yield

@@ -30,12 +30,13 @@ class Versions:
     def __init__(self, engine: Engine, setup: str) -> None:
         self._engine = engine
         self._setup = setup
+        self._state_query = select(learning).where(learning.c.setup == setup)
         with engine.begin() as connection:
             connection.execute(insert_new(connection, learning).values(State(setup)._asdict()))
 
     def state(self) -> State:
         with self._engine.connect() as connection:
-            return State(*connection.execute(select(learning).where(learning.c.setup == self._setup)).one())
+            return State(*connection.execute(self._state_query).one())
 
     def tensors(self, version: int) -> bytes | None:
         query = select(corrections.c.tensors).where(
