@@ -13,10 +13,10 @@ import numpy as np
 from app.report.charts import frontier_chart
 from app.report.figures import merit_cells, points, share
 from app.report.page import render_chart
+from config.training import TrainingOptions
 from models.arrays import Floats
 from models.outcomes.dataset import Outcomes, text_hashes
 from models.outcomes.loading import load_outcomes
-from models.predictors.interface import TrainingOptions
 from models.profile import train_profile
 from routers.evaluation.cross_validation import DEFAULT_ROUTERS, cross_validate
 from routers.evaluation.fold import Sweep, sweep

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from config.settings import TIERS, Tier
+from config.training import TrainingOptions
 from models.outcomes.dataset import Outcomes
-from models.predictors.interface import Predictor, Progress, Reference, TrainingOptions, no_progress
+from models.predictors.interface import Predictor, Progress, Reference, no_progress
 from models.predictors.methods import DEFAULT_METHOD, fit_predictor
 from models.prices import Price
 

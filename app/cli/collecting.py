@@ -15,17 +15,17 @@ from app.collect.folder import check_folder, write_folder
 from app.collect.journal import open_journal
 from app.collect.judge import judge_request
 from app.collect.prompts import JUDGE, Task, read_tasks
-from app.upstreams.asking import limited, worst_cost
 from app.upstreams.client import Upstreams
 from app.upstreams.deployment import Deployment, resolve_deployments
+from app.upstreams.worst_case import worst_cost
 from config.errors import InputError
 from config.loading import load_settings
 from config.settings import Settings
+from config.training import TrainingOptions
 from models.files import check_writable
 from models.outcomes.loading import load_outcomes
 from models.outcomes.selection import informative_rows
 from models.outcomes.tables import find_table
-from models.predictors.interface import TrainingOptions
 from models.predictors.methods import DEFAULT_METHOD
 from models.prices import Usage
 from models.profile_file import load_profile
@@ -122,7 +122,7 @@ def _confirm(collection: Collection, pending: list[tuple[Task, Deployment]], yes
         length = min(round(float(lengths.mean())), terms.max_tokens)
         if collection.saved_answer(task, model) is None:
             likely += model.price.charge(Usage(task.request.demand.input_tokens, length))
-            worst += worst_cost(limited(task.request, terms.max_tokens), model)
+            worst += worst_cost(task.request, model, terms.max_tokens)
         if task.grader == JUDGE and terms.judge:
             request = judge_request(task.request.body["messages"], "", task.gold, terms.rubric).request
             likely += terms.judge.price.charge(Usage(request.demand.input_tokens + length, _USUAL_VERDICT_TOKENS))

@@ -7,9 +7,9 @@ import msgspec
 from app.cli.terminal import print_table, showing_progress
 from app.report.figures import merit_cells, per_thousand, share
 from app.report.page import render_report
+from config.training import TrainingOptions
 from models.files import check_writable, write_atomically
 from models.outcomes.dataset import Outcomes
-from models.predictors.interface import TrainingOptions
 from routers.evaluation.cross_validation import DEFAULT_ROUTERS, FOLDS, ROUTERS, cross_validate
 from routers.evaluation.summary import Evaluation, summarise
 

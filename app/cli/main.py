@@ -8,6 +8,36 @@ from typing import Annotated
 
 import typer
 
+from app.cli.groups import keys_cli, learning_cli
+from app.cli.options import (
+    DEFAULT_ANSWER_LIMIT,
+    DEFAULT_CONCURRENCY,
+    DEFAULT_CONFIG,
+    AllowPickle,
+    AnswerLimit,
+    AsJson,
+    Concurrency,
+    Config,
+    Data,
+    EmbeddingCache,
+    EmbeddingsKey,
+    EmbeddingsUrl,
+    Encoder,
+    Epochs,
+    FrozenLayers,
+    Grader,
+    Judge,
+    MaxSpend,
+    MaxTokens,
+    Models,
+    PerMinute,
+    Prices,
+    Rubric,
+    Sample,
+    Yes,
+)
+from config.training import TrainingOptions
+
 cli = typer.Typer(
     help="An OpenAI-compatible gateway that sends each request to the model worth its price.",
     add_completion=False,
@@ -15,23 +45,8 @@ cli = typer.Typer(
     # Rich tracebacks can show local variables, and so keys and prompts.
     pretty_exceptions_enable=False,
 )
-
-DEFAULT_CONFIG = Path("carrot.yaml")
-
-Config = Annotated[Path, typer.Option(metavar="FILE", envvar="CARROT_CONFIG", help="The configuration file.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Data = Annotated[Path, typer.Argument(metavar="DATA", help="A folder or file of outcomes; see docs/data.md.")]
-Prices = Annotated[Path | None, typer.Option(metavar="FILE", help="Prices that win over those in DATA.")]
-AllowPickle = Annotated[bool, typer.Option("--allow-pickle", help="Open a pickle, which can run any code.")]
-Models = Annotated[list[str] | None, typer.Option("--model", metavar="NAME", help="Keep only this model. Repeatable.")]
-Sample = Annotated[int | None, typer.Option(min=1, metavar="N", help="Keep at most N prompts, the same on each run.")]
-Encoder = Annotated[str | None, typer.Option(metavar="NAME", help="knn, roberta: a Hugging Face model or folder.")]
-EmbeddingsUrl = Annotated[str | None, typer.Option(metavar="URL", help="knn: an OpenAI-compatible base URL.")]
-EmbeddingsKey = Annotated[str | None, typer.Option(metavar="VARIABLE", help="knn: the variable that holds its key.")]
-EmbeddingCache = Annotated[Path | None, typer.Option(metavar="FOLDER", help="knn: keep embeddings between runs.")]
-Epochs = Annotated[int, typer.Option(min=1, help="roberta: passes over the data.")]
-MaxTokens = Annotated[int, typer.Option(min=8, help="roberta: tokens read of each prompt.")]
-FrozenLayers = Annotated[int, typer.Option(min=0, help="roberta: lower layers to leave as they are.")]
+cli.add_typer(learning_cli, name="learning")
+cli.add_typer(keys_cli, name="keys")
 
 
 @cli.command()
@@ -83,13 +98,12 @@ def train(
     embeddings_url: EmbeddingsUrl = None,
     embeddings_key_env: EmbeddingsKey = None,
     embedding_cache: EmbeddingCache = None,
-    epochs: Epochs = 3,
-    max_tokens: MaxTokens = 256,
-    frozen_layers: FrozenLayers = 0,
+    epochs: Epochs = TrainingOptions.epochs,
+    max_tokens: MaxTokens = TrainingOptions.max_tokens,
+    frozen_layers: FrozenLayers = TrainingOptions.frozen_layers,
 ) -> None:
     """Fit a profile to past outcomes."""
     from app.cli.training import open_data, train
-    from models.predictors.interface import TrainingOptions
 
     options = TrainingOptions(
         encoder, embeddings_url, embeddings_key_env, embedding_cache, epochs, max_tokens, frozen_layers
@@ -128,14 +142,13 @@ def evaluate(
     embeddings_url: EmbeddingsUrl = None,
     embeddings_key_env: EmbeddingsKey = None,
     embedding_cache: EmbeddingCache = None,
-    epochs: Epochs = 3,
-    max_tokens: MaxTokens = 256,
-    frozen_layers: FrozenLayers = 0,
+    epochs: Epochs = TrainingOptions.epochs,
+    max_tokens: MaxTokens = TrainingOptions.max_tokens,
+    frozen_layers: FrozenLayers = TrainingOptions.frozen_layers,
 ) -> None:
     """Measure routers on prompts that they were not fitted on."""
     from app.cli.evaluation import evaluate
     from app.cli.training import open_data
-    from models.predictors.interface import TrainingOptions
 
     options = TrainingOptions(
         encoder, embeddings_url, embeddings_key_env, embedding_cache, epochs, max_tokens, frozen_layers
@@ -143,16 +156,6 @@ def evaluate(
     evaluate(
         open_data(data, prices, allow_pickle, models, sample), data.resolve().stem, methods, options, report, as_json
     )
-
-
-Grader = Annotated[str | None, typer.Option(metavar="NAME", help="exact, numeric, choice or judge.")]
-Judge = Annotated[str | None, typer.Option(metavar="MODEL", help="The configured model that judges.")]
-Rubric = Annotated[str | None, typer.Option(metavar="TEXT", help="What the judge looks for where there is no answer.")]
-MaxSpend = Annotated[float, typer.Option(metavar="DOLLARS", help="The most that all runs into this folder may cost.")]
-AnswerLimit = Annotated[int, typer.Option("--max-tokens", min=1, help="The most output tokens of one answer.")]
-Concurrency = Annotated[int, typer.Option(min=1, max=256, help="Calls at once for each model.")]
-PerMinute = Annotated[int | None, typer.Option(min=1, metavar="N", help="The most calls a minute to each model.")]
-Yes = Annotated[bool, typer.Option("--yes", help="Accept the estimate without a cap.")]
 
 
 @cli.command()
@@ -165,8 +168,8 @@ def collect(
     judge: Judge = None,
     rubric: Rubric = None,
     max_spend: MaxSpend = math.inf,
-    max_tokens: AnswerLimit = 4096,
-    concurrency: Concurrency = 4,
+    max_tokens: AnswerLimit = DEFAULT_ANSWER_LIMIT,
+    concurrency: Concurrency = DEFAULT_CONCURRENCY,
     requests_per_minute: PerMinute = None,
     yes: Yes = False,
 ) -> None:
@@ -189,8 +192,8 @@ def add_model(
     judge: Judge = None,
     rubric: Rubric = None,
     max_spend: MaxSpend = math.inf,
-    max_tokens: AnswerLimit = 4096,
-    concurrency: Concurrency = 4,
+    max_tokens: AnswerLimit = DEFAULT_ANSWER_LIMIT,
+    concurrency: Concurrency = DEFAULT_CONCURRENCY,
     requests_per_minute: PerMinute = None,
     yes: Yes = False,
 ) -> None:
@@ -218,99 +221,6 @@ def report(
     from app.cli.report import report
 
     report(config, by, since, until, key, "json" if as_json else "csv" if as_csv else "table")
-
-
-learning_cli = typer.Typer(help="See and steer what is learned from traffic.", rich_markup_mode=None)
-keys_cli = typer.Typer(help="Give each caller a key of its own.", rich_markup_mode=None)
-cli.add_typer(learning_cli, name="learning")
-cli.add_typer(keys_cli, name="keys")
-KeyName = Annotated[str, typer.Argument(metavar="NAME")]
-
-
-@learning_cli.command()
-def status(config: Config = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
-    """Show what is known of each model, and what observe mode saw."""
-    from app.cli.learning import status
-
-    status(config, as_json)
-
-
-@learning_cli.command()
-def rollback(version: Annotated[int | None, typer.Argument()] = None, config: Config = DEFAULT_CONFIG) -> None:
-    """Go back by one version, or to VERSION (0 is the profile as trained), and pause refits."""
-    from app.cli.learning import roll_back
-
-    roll_back(config, version)
-
-
-@learning_cli.command()
-def resume(config: Config = DEFAULT_CONFIG) -> None:
-    """Let refits go on after a rollback."""
-    from app.cli.learning import resume
-
-    resume(config)
-
-
-@learning_cli.command()
-def forget(name: KeyName, config: Config = DEFAULT_CONFIG) -> None:
-    """Delete all that is stored of one key's requests."""
-    from app.cli.learning import forget
-
-    forget(config, name)
-
-
-@keys_cli.command()
-def create(
-    name: KeyName,
-    config: Config = DEFAULT_CONFIG,
-    budget: Annotated[float | None, typer.Option(metavar="DOLLARS", help="The most it may spend in a period.")] = None,
-    period: Annotated[str, typer.Option(metavar="day|month", help="The budget's period, in UTC.")] = "month",
-    pace: Annotated[bool, typer.Option("--pace", help="Raise its cost weight so that the budget lasts.")] = False,
-    models: Annotated[list[str] | None, typer.Option("--model", metavar="NAME", help="Allow only these.")] = None,
-    cost_weight: Annotated[float | None, typer.Option(metavar="W", help="For requests that give none.")] = None,
-    tags: Annotated[list[str] | None, typer.Option("--tag", metavar="TAG", help="Allow only models with it.")] = None,
-    min_cost_weight: Annotated[float, typer.Option(metavar="W")] = 0,
-    max_cost_weight: Annotated[float, typer.Option(metavar="W")] = 1,
-    requests_per_minute: Annotated[int | None, typer.Option(metavar="N")] = None,
-    tokens_per_minute: Annotated[int | None, typer.Option(metavar="N")] = None,
-    trusted: Annotated[bool, typer.Option("--trusted", help="Let its feedback shape everyone's routing.")] = False,
-    admin: Annotated[bool, typer.Option("--admin", help="Let it manage keys and see all requests.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Make a key, and print it once."""
-    from app.cli.keys import create
-
-    weights = {"cost_weight": cost_weight, "min_cost_weight": min_cost_weight, "max_cost_weight": max_cost_weight}
-    rates = {"requests_per_minute": requests_per_minute, "tokens_per_minute": tokens_per_minute}
-    spending = {"budget": budget, "period": period, "pace": pace}
-    create(
-        config,
-        name,
-        as_json,
-        models=models or None,
-        tags=tags or (),
-        trusted=trusted,
-        admin=admin,
-        **weights,
-        **rates,
-        **spending,
-    )
-
-
-@keys_cli.command("list")
-def list_keys(config: Config = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
-    """List the keys."""
-    from app.cli.keys import show
-
-    show(config, as_json)
-
-
-@keys_cli.command()
-def revoke(name: KeyName, config: Config = DEFAULT_CONFIG) -> None:
-    """Refuse a key from now on."""
-    from app.cli.keys import revoke
-
-    revoke(config, name)
 
 
 def main() -> None:

@@ -5,13 +5,14 @@ from typing import Any
 
 import msgspec
 
-from app.chat.request import ChatRequest, parse_chat, read_weight
+from app.chat.from_caller import parse_chat, read_weight
+from app.chat.request import ChatRequest
 from app.cli.terminal import print_table
 from app.errors import ApiError
 from app.gateway.explain import explain
 from app.keys.narrowing import narrow
 from app.keys.policy import OPERATOR_KEY
-from app.protocols.dialects import obstacles
+from app.protocols.outgoing import obstacles
 from app.upstreams.deployment import Deployment, build_router, resolve_deployments
 from config.errors import InputError
 from config.loading import load_settings

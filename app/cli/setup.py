@@ -5,12 +5,12 @@ import os
 import time
 from pathlib import Path
 
-from app.chat.request import parse_chat
+from app.chat.from_caller import parse_chat
 from app.cli.terminal import print_table
 from app.protocols import embeddings
 from app.upstreams.asking import ask
 from app.upstreams.client import Upstreams
-from app.upstreams.deployment import Deployment, build_router, resolve_deployments
+from app.upstreams.deployment import Deployment, build_router, every_address, resolve_deployments
 from app.upstreams.failures import UpstreamFailure
 from config.capabilities import capability_table
 from config.errors import InputError
@@ -52,11 +52,7 @@ def check_config(path: Path, probe: bool) -> None:
     )
     print(f"\nProfile: {settings.profile or 'the starter'}. Capability table of {capability_table().as_of}.")
     upstreams = Upstreams(deployments.values(), settings.limits)
-    if probe and (
-        failed := asyncio.run(
-            _probe_all(upstreams, [each for model in deployments.values() for each in model.replicas or (model,)])
-        )
-    ):
+    if probe and (failed := asyncio.run(_probe_all(upstreams, every_address(deployments.values())))):
         raise InputError(f"no answer from {', '.join(failed)}")
 
 

@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from app.cli.terminal import showing_progress
 from config.errors import InputError
+from config.training import TrainingOptions
 from models.files import check_writable
 from models.outcomes.dataset import Outcomes
 from models.outcomes.loading import load_outcomes
 from models.outcomes.native import complete
-from models.predictors.interface import TrainingOptions
 from models.profile import train_profile
 from models.profile_file import save_profile
 

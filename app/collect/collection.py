@@ -15,10 +15,11 @@ from app.collect.journal import Entry, Journal
 from app.collect.judge import judge_request, read_verdict
 from app.collect.pacing import Budget, Pace, SpentOut
 from app.collect.prompts import JUDGE, Task
-from app.upstreams.asking import ask, limited, worst_cost
+from app.upstreams.asking import ask
 from app.upstreams.client import Upstreams
 from app.upstreams.deployment import Deployment
 from app.upstreams.failures import Fault, UpstreamFailure
+from app.upstreams.worst_case import limited, worst_cost
 
 _TRIES, _RATE_LIMITED_TRIES = 3, 8
 _FIRST_RETRY_SECONDS = 0.5
@@ -33,9 +34,9 @@ class Terms:
     """How a collection is run."""
 
     max_spend: float
-    max_tokens: int = 4096
-    concurrency: int = 4
-    requests_per_minute: float | None = None
+    max_tokens: int
+    concurrency: int
+    requests_per_minute: float | None
     judge: Deployment | None = None
     rubric: str | None = None
 

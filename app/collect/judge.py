@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from app.chat.request import ChatRequest, Json, parse_chat, text_of
+from app.chat.from_caller import parse_chat
+from app.chat.request import ChatRequest, Json, text_of
 
 DEFAULT_RUBRIC = "The answer is correct, does all that was asked, and has nothing misleading or irrelevant."
 # Room for a judge that reasons before it writes.

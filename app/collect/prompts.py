@@ -6,7 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from app.chat.request import ChatRequest, parse_chat
+from app.chat.from_caller import parse_chat
+from app.chat.request import ChatRequest
 from app.collect.graders import GRADERS, gold_problem
 from app.errors import ApiError
 from config.errors import InputError

@@ -20,7 +20,7 @@ from app.errors import ApiError, database_away, log_bug
 from app.storage.database import patience
 from app.storage.notes import Notes
 from app.storage.responses import Stored, add_responses, find_response
-from app.upstreams.deployment import Deployment
+from app.upstreams.deployment import Deployment, every_address
 from models.prices import Usage
 
 # A deployment's mark, when it last read the conversation, and how many tokens it cached. A note holds the last two.
@@ -48,7 +48,7 @@ NO_PAST = Recollection()
 
 
 def by_mark(deployments: Iterable[Deployment]) -> dict[int, Deployment]:
-    return {_mark(each): each for model in deployments for each in model.replicas or (model,)}
+    return {_mark(each): each for each in every_address(deployments)}
 
 
 class Conversations:

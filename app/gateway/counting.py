@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from app.chat.request import ChatRequest, Json
 from app.gateway.plan import Plan
-from app.protocols.dialects import MESSAGES, outgoing
+from app.protocols.dialects import MESSAGES
+from app.protocols.outgoing import outgoing
 from app.upstreams.client import Upstreams, read_json
 from app.upstreams.failures import UpstreamFailure
 

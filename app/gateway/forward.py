@@ -12,12 +12,14 @@ from app.chat.request import ChatRequest
 from app.chat.sse import KEEP_ALIVE, EventReader
 from app.errors import ApiError, log
 from app.gateway.attempts import Queue
+from app.gateway.headers import attempt_headers, dollars
 from app.gateway.plan import NAMED, PREVIOUS_RESPONSE, Option
 from app.gateway.records import ANSWERED, Attempt, Record
 from app.gateway.serving import Serving
 from app.gateway.verdict import all_failed, all_resting
 from app.keys.budget import BudgetHold
-from app.protocols.dialects import DIALECTS, MESSAGES, RESPONSES, outgoing
+from app.protocols.dialects import DIALECTS, MESSAGES, RESPONSES
+from app.protocols.outgoing import outgoing
 from app.protocols.relay import Relay
 from app.upstreams.client import body_of, broken_connection, chunks_of, read_json
 from app.upstreams.deployment import Deployment
@@ -96,7 +98,9 @@ class Forwarding:
             changes.append(f"max_tokens={request.demand.output_limit}")
         attempt = Attempt(deployment.name, began=self._record.age())
         self._record.attempts.append(attempt)
-        self._caller.headers = self._headers(option, changes)
+        self._caller.headers = attempt_headers(self._record, option, changes)
+        if self._failures or self._unaffordable:
+            self._caller.headers["x-carrot-failed"] = self._failed()
         answer = Answer(deployment.name, request.demand.input_tokens)
         relay = Relay(request, protocol, answer)
         self._noted_calls = 0
@@ -129,7 +133,7 @@ class Forwarding:
         if request.stream:
             await self._caller.send_events(last_bytes, last=True)
         else:
-            self._caller.headers["x-carrot-cost"] = _dollars(self._record.cost)
+            self._caller.headers["x-carrot-cost"] = dollars(self._record.cost)
             await self._keep_in_step()
             await self._caller.send_json(200, last_bytes)
         return answer
@@ -220,26 +224,6 @@ class Forwarding:
             await asyncio.sleep(self._limits.keepalive_seconds)
             await self._caller.send_events(KEEP_ALIVE)
 
-    def _headers(self, option: Option, changes: list[str]) -> dict[str, str]:
-        headers = {
-            "x-carrot-request-id": self._record.id,
-            "x-carrot-model": option.deployment.name,
-            "x-carrot-reason": self._record.plan.reason,
-        }
-        if predicted := option.prediction:
-            headers["x-carrot-predicted-quality"] = f"{predicted.quality:.4f}"
-            headers["x-carrot-predicted-cost"] = _dollars(predicted.cost)
-            if predicted.assumed:
-                headers["x-carrot-prediction"] = "assumed"
-        if would_choose := self._record.plan.would_choose:
-            headers["x-carrot-would-choose"] = would_choose.model.name
-            headers["x-carrot-would-cost"] = _dollars(would_choose.cost)
-        if changes:
-            headers["x-carrot-adjusted"] = ", ".join(changes)
-        if self._failures or self._unaffordable:
-            headers["x-carrot-failed"] = self._failed()
-        return headers
-
     def _failed(self) -> str:
         failed = [f"{option.deployment.id}={failure.fault}" for option, failure in self._failures]
         return ", ".join(failed + [f"{name}=over_budget" for name in self._unaffordable])
@@ -253,7 +237,3 @@ class Forwarding:
         failures = [(option.deployment.name, failure) for option, failure in self._failures]
         had_fallback = self._record.plan.reason not in (NAMED, PREVIOUS_RESPONSE) and self._request.fallback
         return all_failed(failures, wait, had_fallback, self._upstreams.redact)
-
-
-def _dollars(amount: float) -> str:
-    return f"{amount:.12f}".rstrip("0").rstrip(".")

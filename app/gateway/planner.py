@@ -2,7 +2,8 @@
 
 from fnmatch import fnmatchcase
 
-from app.chat.request import CHAT, ChatRequest, read_weight
+from app.chat.from_caller import read_weight
+from app.chat.request import CHAT, ChatRequest
 from app.errors import ApiError, invalid
 from app.gateway.conversations import NO_PAST, Conversations, Recollection, by_mark
 from app.gateway.estimator import Estimator
@@ -18,7 +19,8 @@ from app.gateway.plan import (
 )
 from app.keys.narrowing import narrow
 from app.keys.policy import OPERATOR, Key
-from app.protocols.dialects import EMBEDDINGS, obstacles
+from app.protocols.dialects import EMBEDDINGS
+from app.protocols.outgoing import obstacles
 from app.upstreams.deployment import Deployment, build_router, resolve_deployments
 from app.upstreams.speeds import Speeds
 from config.settings import AUTO, Settings, is_auto

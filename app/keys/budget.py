@@ -12,7 +12,7 @@ from app.gateway.records import Record
 from app.keys.policy import Key, period_at
 from app.ledger.ledger import Ledger
 from app.storage.budgets import Balance, Hold, Raise
-from app.upstreams.asking import with_limit, worst_cost
+from app.upstreams.worst_case import with_limit, worst_cost
 
 # The limit sent for a request that has none, if the budget can afford it.
 _AMPLE_OUTPUT = 16_384
@@ -75,8 +75,8 @@ class BudgetHold:
         deployment, traits = option.deployment, option.deployment.traits
         room = (traits.context_window or math.inf) - 1.5 * request.demand.input_tokens
         ample = max(_LEAST_OUTPUT, min(_AMPLE_OUTPUT, traits.max_output_tokens or math.inf, room))
-        one_token = worst_cost(with_limit(request, 1), deployment)
-        per_token = worst_cost(with_limit(request, 2), deployment) - one_token
+        one_token = worst_cost(request, deployment, 1)
+        per_token = worst_cost(request, deployment, 2) - one_token
         available = self._left() + self._held - self._record.cost - one_token
         # Half, so that one request does not shut out the key's others. An answer cut short is money wasted, though.
         useful = max(

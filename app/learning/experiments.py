@@ -19,11 +19,12 @@ from app.learning.recorder import Recorder
 from app.storage import allowance
 from app.storage.answers import BY_MODEL
 from app.storage.database import patience
-from app.upstreams.asking import Asked, ask, limited, worst_cost
+from app.upstreams.asking import Asked, ask
 from app.upstreams.client import Upstreams
 from app.upstreams.deployment import Deployment
 from app.upstreams.failures import UpstreamFailure
 from app.upstreams.health import Health
+from app.upstreams.worst_case import limited, worst_cost
 from config.settings import Learning
 from routers.eligibility import check_window
 from routers.exploration import alternatives
@@ -60,7 +61,7 @@ class Experiments:
             plan.probability = 1 - share
             return
         option, probability = self._draw(usable[1:], plan)
-        hold = worst_cost(limited(request, _OUTPUT_LIMIT), option.deployment)
+        hold = worst_cost(request, option.deployment, _OUTPUT_LIMIT)
         if day := await self._reserve(hold):
             plan.options = [option, *(other for other in plan.options if other is not option)]
             plan.reason, plan.probability, plan.hold = EXPLORED, share * probability, (day, hold)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from app.chat.request import ChatRequest, Json, Native, parse_chat
+from app.chat.from_caller import parse_chat
+from app.chat.request import ChatRequest, Json, Native
 from app.errors import invalid
 from app.protocols.reader import Reader
 from app.protocols.translation import chunk_of

@@ -14,6 +14,7 @@ from app.ledger.rows import shown
 from app.server.access import KEY_VARIABLE
 from app.storage import keys, ledger
 from app.storage.ids import REQUEST_ID, day_of
+from app.upstreams.deployment import every_address
 from config.errors import InputError
 
 
@@ -76,9 +77,8 @@ def ledger_routes(gateway: Gateway) -> APIRouter:
             "quality": await asyncio.to_thread(ledger.graded_quality, gateway.engine, key, start),
             "health": [
                 serving.health.describe(each)
-                for model in serving.planner.deployments.values()
-                if caller.policy.allows(model.settings)
-                for each in model.replicas or (model,)
+                for each in every_address(serving.planner.deployments.values())
+                if caller.policy.allows(each.settings)
             ],
         }
 

@@ -9,7 +9,8 @@ import msgspec
 from starlette.types import Message, Receive, Scope, Send
 
 from app.chat.body import decode_body
-from app.chat.request import CHAT, ChatRequest, Json, read_weight
+from app.chat.from_caller import read_weight
+from app.chat.request import CHAT, ChatRequest, Json
 from app.errors import ApiError, log_bug
 from app.gateway.gateway import Gateway
 from app.keys.policy import Key

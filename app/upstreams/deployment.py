@@ -1,5 +1,6 @@
 """A configured model with every gap filled in from the capability table, the price list and the profile."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from app.upstreams.catalog import Listing, find_listing
@@ -31,6 +32,11 @@ class Deployment:
 
 def resolve_deployments(settings: Settings, profile: Description | None) -> dict[str, Deployment]:
     return {model.name: _resolve(model, profile) for model in settings.models}
+
+
+def every_address(models: Iterable[Deployment]) -> list[Deployment]:
+    """A model with replicas only stands for them."""
+    return [each for model in models for each in model.replicas or (model,)]
 
 
 def build_router(deployments: dict[str, Deployment], profile: Profile) -> Router:

@@ -14,6 +14,7 @@ from safetensors.numpy import load_file, save
 
 from config.errors import InputError
 from config.loading import read_key
+from config.training import TrainingOptions
 from models.arrays import Floats, Tensors, pack_text, prefixed, under, unit_rows, unpack_text
 from models.encoders.checkpoints import (
     keep_both_ends,
@@ -23,7 +24,7 @@ from models.encoders.checkpoints import (
     unpacked_checkpoint,
 )
 from models.files import write_atomically
-from models.predictors.interface import Progress, TrainingOptions, no_progress
+from models.predictors.interface import Progress, no_progress
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L12-v2"
 _BATCH = 128

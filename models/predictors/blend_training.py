@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
 
+from config.training import TrainingOptions
 from models.arrays import Floats, Integers
 from models.encoders.static import TERM_COUNT, SparseRows, StaticEncoder, batches
 from models.encoders.token_table import base_table
@@ -13,7 +14,7 @@ from models.outcomes.dataset import Outcomes, assign_folds, representative_rows
 from models.predictors.blend import Blend, ReadOut, Weights
 from models.predictors.heads import fit_length_head, fit_linear_head, fit_score_head
 from models.predictors.imputation import impute
-from models.predictors.interface import REFERENCE_PROMPTS, Fit, Progress, Reference, TrainingOptions, part_of
+from models.predictors.interface import REFERENCE_PROMPTS, Fit, Progress, Reference, part_of
 from models.predictors.neighbours import Neighbours, closeness
 from models.predictors.ridge import Design, fit_ridge
 

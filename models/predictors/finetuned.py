@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from config.errors import InputError
+from config.training import TrainingOptions
 from models.arrays import Floats, Integers, Tensors, logit, prefixed, sigmoid, under, unit_rows
 from models.encoders.checkpoints import (
     keep_both_ends,
@@ -16,7 +17,7 @@ from models.encoders.checkpoints import (
     unpacked_checkpoint,
 )
 from models.outcomes.dataset import Outcomes, representative_rows
-from models.predictors.interface import REFERENCE_PROMPTS, Fit, Prediction, Progress, Reference, TrainingOptions
+from models.predictors.interface import REFERENCE_PROMPTS, Fit, Prediction, Progress, Reference
 from models.predictors.neighbours import Neighbours, familiarity
 
 require_transformers()

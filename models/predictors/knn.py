@@ -6,10 +6,11 @@ from typing import NamedTuple
 import faiss
 import numpy as np
 
+from config.training import TrainingOptions
 from models.arrays import Floats, Integers, Tensors, prefixed, under
 from models.encoders.sentence import Embedder, embedding_store, load_embedder
 from models.outcomes.dataset import Outcomes, assign_folds, representative_rows
-from models.predictors.interface import REFERENCE_PROMPTS, Fit, Prediction, Progress, Reference, TrainingOptions
+from models.predictors.interface import REFERENCE_PROMPTS, Fit, Prediction, Progress, Reference
 from models.predictors.neighbours import familiar_distance, familiarity
 
 _CHOICES_OF_K = 2 ** np.arange(1, 10)

@@ -4,9 +4,10 @@ from importlib import import_module
 from types import ModuleType
 
 from config.errors import InputError
+from config.training import TrainingOptions
 from models.arrays import Tensors
 from models.outcomes.dataset import Outcomes
-from models.predictors.interface import Fit, Predictor, Progress, TrainingOptions, no_progress
+from models.predictors.interface import Fit, Predictor, Progress, no_progress
 
 DEFAULT_METHOD = "blend"
 # The modules that fit each method and that load it. Serving the default one must not pay for SciPy.

@@ -9,10 +9,10 @@ import numpy as np
 from scipy.optimize import brentq
 
 from config.settings import TIERS
+from config.training import TrainingOptions
 from models.arrays import Floats, logit, sigmoid
 from models.outcomes.dataset import Outcomes
 from models.outcomes.loading import load_outcomes
-from models.predictors.interface import TrainingOptions
 from models.prices import Price
 from models.profile import KnownModel, Placement, Profile, train_profile
 from models.profile_file import STARTER_PROFILE, save_profile

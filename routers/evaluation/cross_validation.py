@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 
 from config.errors import InputError
+from config.training import TrainingOptions
 from models.arrays import Integers
 from models.outcomes.dataset import Outcomes, assign_folds
-from models.predictors.interface import Progress, TrainingOptions, no_progress, part_of
+from models.predictors.interface import Progress, no_progress, part_of
 from models.predictors.methods import METHODS
 from routers.evaluation import plug_in, two_model
 from routers.evaluation.erm import erm

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from config.training import TrainingOptions
 from models.arrays import Floats, Integers
 from models.outcomes.dataset import Outcomes
 from models.predictors.imputation import impute
-from models.predictors.interface import Prediction, Progress, TrainingOptions
+from models.predictors.interface import Prediction, Progress
 from models.profile import train_profile
 from routers.router import Router
 

@@ -1,6 +1,8 @@
 """The default predictor and its parts, each checked against a plain way of doing the same."""
 
+from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from scipy import sparse
 from tokenizers import Tokenizer
 
 from models.arrays import unpack_text
+from models.encoders.static import TERM_COUNT, StaticEncoder
 from models.encoders.token_table import base_table
 from models.predictors import ridge
 from models.predictors.blend import load
@@ -17,6 +20,7 @@ from models.predictors.imputation import impute
 from models.predictors.interface import no_progress
 from models.predictors.neighbours import Neighbours
 from models.profile import train_profile
+from models.text import KIND_COUNT
 from tests.support.data import EASY, HARD, made_up_outcomes
 
 CONTEXT = "The committee met on Tuesday to review the budget and the repairs to the roof. " * 3000
@@ -83,6 +87,35 @@ def test_tiny_and_constant_data_give_finite_predictions(count):
 @given(st.text(st.characters(codec="utf-8", exclude_characters="0123456789\x0b\x0c[")))
 def test_tokenising_word_by_word_equals_the_tokenizer(text):
     assert base_table().tokenize(text).tolist() == _TOKENIZER.encode(text, add_special_tokens=False).ids
+
+
+@given(st.lists(st.sampled_from([*"ab.,(_'-$ é≠\u0338\x01", "un", "believable", "x" * 101])).map("".join))
+def test_words_joined_by_punctuation_are_tokenised_as_the_tokenizer_does(text):
+    assert base_table().tokenize(text).tolist() == _TOKENIZER.encode(text, add_special_tokens=False).ids
+
+
+@given(st.lists(st.lists(st.sampled_from(["the ", "cat ", "sat, ", "unbelievable "])).map("".join), min_size=1))
+def test_the_encoder_agrees_with_plain_counting(texts):
+    table = base_table()
+    encoding = StaticEncoder(table, np.ones(TERM_COUNT), np.ones((2, KIND_COUNT))).encode(texts)
+    values, terms, offsets = encoding.terms
+    for text, meaning, (start, end) in zip(texts, encoding.meaning, pairwise(offsets), strict=True):
+        tokens = table.tokenize(text).tolist()
+        weights = {term: 1 + np.log(count) for term, count in Counter([*tokens, *pairwise(tokens)]).items()}
+        plain = np.array(sorted(weights.values()))
+        np.testing.assert_allclose(np.sort(values[start:end]), plain / np.linalg.norm(plain), atol=1e-5)
+        assert terms[start : start + len(set(tokens))].tolist() == sorted(set(tokens))
+        pooled = sum((weights[t] * table.scales[t] * table.codes[t] for t in set(tokens)), np.zeros(len(meaning)))
+        np.testing.assert_allclose(meaning, pooled / (np.linalg.norm(pooled) or 1), atol=1e-5)
+
+
+def test_more_prompts_than_one_batch_holds_keep_their_places(profile):
+    texts = [EASY, CONTEXT[:790] + HARD, ""]
+    np.testing.assert_allclose(
+        profile.predictor.predict(texts * 400).quality,
+        np.tile(profile.predictor.predict(texts).quality, (400, 1)),
+        atol=1e-4,
+    )
 
 
 _TOKENIZER = Tokenizer.from_str(unpack_text(base_table().tensors["tokenizer"]))

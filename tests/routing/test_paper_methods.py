@@ -11,11 +11,11 @@ from tokenizers import Tokenizer
 
 from app.gateway.estimator import Estimator
 from config.errors import InputError
+from config.training import TrainingOptions
 from models.arrays import unpack_text
 from models.encoders.checkpoints import keep_both_ends, unpacked_checkpoint
 from models.encoders.sentence import EmbeddingStore
 from models.encoders.token_table import base_table
-from models.predictors.interface import TrainingOptions
 from models.profile import train_profile
 from models.profile_file import load_profile, save_profile
 from routers.evaluation.cross_validation import cross_validate

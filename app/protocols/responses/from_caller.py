@@ -1,6 +1,7 @@
 """Read a Responses request into the shared representation."""
 
-from app.chat.request import ChatRequest, Json, Native, parse_chat, text_of
+from app.chat.from_caller import parse_chat
+from app.chat.request import ChatRequest, Json, Native, text_of
 from app.errors import invalid
 from app.protocols.translation import is_packed, reading, renamed, tool_call, unknown_field
 
