@@ -47,7 +47,7 @@ def _run(options: argparse.Namespace) -> None:
         alone = upstream.measure(Load("", 64, [asking("chat", prompt) for prompt in prompts]), options.seconds)
         print(f"Python {platform.python_version()}. wrk and the upstream alone reach {alone.rate:,.0f} requests/s.")
         if "peers" in options.part:
-            peers.compare(prompts, options.rounds, options.seconds)
+            peers.compare(options.peer, prompts, options.rounds, options.seconds)
         if "protocols" in options.part:
             endpoints.time_protocols(prompts, options.rounds, options.seconds)
         if "keys" in options.part:
@@ -60,18 +60,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data_root", type=Path, help=f"the folder that holds {', '.join(_SETS)}")
     parser.add_argument("--part", action="append", choices=_PARTS, help="default: all")
+    parser.add_argument("--peer", action="append", choices=contenders.PEERS, help="default: all")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=2)
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    options.part = options.part or _PARTS
+    options.part, options.peer = options.part or _PARTS, options.peer or list(contenders.PEERS)
     if options.isolated:
         return _run(options)
 
     FOLDER.mkdir(parents=True, exist_ok=True)
     if "peers" in options.part:  # while there is a network
-        for install in (contenders.portkey, contenders.litellm, contenders.tensorzero):
-            install()
+        for name in options.peer:
+            contenders.PEERS[name]()
     isolated = ["unshare", "--net", "--map-root-user", sys.executable, "-m", "benchmarks.speed", "--isolated"]
     return sys.exit(subprocess.call([*isolated, *sys.argv[1:]]))
 

@@ -105,6 +105,9 @@ def tensorzero() -> Contender:
     return Contender("TensorZero", command, "tensorzero::model_name::model", root="/openai/v1")
 
 
+PEERS = {"portkey": portkey, "litellm": litellm, "tensorzero": tensorzero}
+
+
 def _installed(package: str, version: str, extras: str = "") -> Path:
     """The folder of commands of an environment that holds the package."""
     prefix = FOLDER / f"{package}-{version}"

@@ -30,6 +30,8 @@ class Load(NamedTuple):
     path: str = "chat/completions"
     # An answer without this is an error.
     expected: str = LAST_WORD
+    # Other bodies to send just before each turn, uncounted.
+    lead_in: list[dict[str, Any]] | None = None
 
 
 class Result(NamedTuple):

@@ -10,26 +10,29 @@ from benchmarks.speed.upstream import SLOW_CHUNKS, SLOW_PAUSE_SECONDS, SLOWLY, S
 
 # Node goes on compiling Portkey for about this long, and doubles its rate meanwhile.
 _WARM_UP_SECONDS = 25
+# It also slows down again while it waits for its turn.
+_LEAD_IN_SECONDS = 2
 _WARM_UP_PROMPTS, _OPEN_STREAMS = 3000, 2000
 
 
-def compare(prompts: list[str], rounds: int, seconds: int) -> None:
+def compare(names: list[str], prompts: list[str], rounds: int, seconds: int) -> None:
     contenders.configure_carrot()
-    everyone = (contenders.carrot(), contenders.portkey(), contenders.litellm(), contenders.tensorzero())
+    everyone = (contenders.carrot(), *(contenders.PEERS[name]() for name in names))
     warm_up, fresh = prompts[:_WARM_UP_PROMPTS], prompts[_WARM_UP_PROMPTS:]
     plain = [asking("chat", prompt) for prompt in fresh]
+    lead_in = [asking("chat", prompt) for prompt in warm_up]
     streamed = [body | {"stream": True} for body in plain]
     history = Load("200 kB history", 4, [agent_history("chat", warm_up)])
     image = Load("5 MB image", 1, [large_image("chat")])
     with ExitStack() as stack:
         gateways = [stack.enter_context(started(contender)) for contender in everyone]
         for gateway in gateways:
-            gateway.measure(Load("", 64, [asking("chat", prompt) for prompt in warm_up]), _WARM_UP_SECONDS)
+            gateway.measure(Load("", 64, lead_in), _WARM_UP_SECONDS)
         figures = (">Requests/s (range)", ">Carrot's ratio", ">Median ms", ">CPU ms each", ">MB", ">Load core")
         print_head("Load", "Gateway", *figures, ">Errors")
         for load in (
-            Load("64 connections", 64, plain),
-            Load("1 connection", 1, plain),
+            Load("64 connections", 64, plain, lead_in=lead_in),
+            Load("1 connection", 1, plain, lead_in=lead_in),
             Load(f"streams of {STREAM_CHUNKS} chunks", 16, streamed),
             history,
             image,
@@ -53,9 +56,14 @@ def compare(prompts: list[str], rounds: int, seconds: int) -> None:
 def _in_turns(
     gateways: list[Running], load: Load, rounds: int, seconds: int, beside: Load | None = None
 ) -> list[tuple[Running, tuple[Result, ...]]]:
-    """The first round warms up, and is not counted."""
-    results = [[gateway.measure(load, seconds, beside) for gateway in gateways] for _ in range(rounds + 1)]
-    return list(zip(gateways, zip(*results[1:], strict=True), strict=True))
+    def turn(gateway: Running) -> Result:
+        if load.lead_in:
+            gateway.measure(load._replace(bodies=load.lead_in), _LEAD_IN_SECONDS)
+        return gateway.measure(load, seconds, beside)
+
+    # The first round is not counted, where no lead-in warms the gateways to this load.
+    results = [list(map(turn, gateways)) for _ in range(rounds + (not load.lead_in))][-rounds:]
+    return list(zip(gateways, zip(*results, strict=True), strict=True))
 
 
 def _print_throughput(gateways: list[Running], load: Load, rounds: int, seconds: int) -> None:
