@@ -1,6 +1,7 @@
 """Start a gateway on its core, and put load on it from the other."""
 
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -35,6 +36,7 @@ class Load(NamedTuple):
 
 
 class Result(NamedTuple):
+    answers: int
     rate: float
     median_ms: float
     # The 99th percentile.
@@ -74,10 +76,9 @@ class Running:
         # Requests still in flight must not take from the next turn.
         while self.process.cpu_percent(0.2) > 10:
             pass
-        self.sent[len(load.bodies)] += result["requests"] + load.connections
-        rate = (result["requests"] - result["errors"]) / result["seconds"]
-        cpu_ms = 1000 * cpu / max(1, result["requests"])
-        return Result(rate, result["median_ms"], result["slow_ms"], cpu_ms, memory / 1e6, busy, result["errors"])
+        self.sent[len(load.bodies)] += result["answers"] + load.connections
+        cpu_ms = 1000 * cpu / seconds / (result["rate"] or math.nan)
+        return Result(**result, cpu_ms=cpu_ms, megabytes=memory / 1e6, load_core_busy=busy)
 
     def _wrk(self, load: Load, seconds: int, number: int) -> list[str | Path]:
         bodies = FOLDER / f"bodies-{number}.jsonl"
@@ -87,7 +88,7 @@ class Running:
         command = ["wrk", "-t1", f"-c{load.connections}", f"-d{seconds}s", "--timeout", "60s"]
         command += [f"-H{name}: {value}" for name, value in headers.items()]
         script = ["-s", Path(__file__).with_name("load.lua"), f"{self.url}/{load.path}"]
-        return [*command, *script, "--", bodies, str(self.sent[len(load.bodies)]), load.expected]
+        return [*command, *script, "--", bodies, str(self.sent[len(load.bodies)]), load.expected, str(load.connections)]
 
 
 @contextmanager

@@ -12,6 +12,8 @@ from benchmarks.speed.upstream import SLOW_CHUNKS, SLOW_PAUSE_SECONDS, SLOWLY, S
 _WARM_UP_SECONDS = 25
 # It also slows down again while it waits for its turn.
 _LEAD_IN_SECONDS = 2
+# One wave of its answers takes a second or more, so its turns are this many times as long.
+_SLOW_PEER, _SLOW_TURN, _FEW_CONNECTIONS = "LiteLLM", 4, 4
 _WARM_UP_PROMPTS, _OPEN_STREAMS = 3000, 2000
 
 
@@ -50,7 +52,7 @@ def compare(names: list[str], prompts: list[str], rounds: int, seconds: int) -> 
                     large.title, gateway.contender.name, f"{small.median_ms:.1f}", f"{small.slow_ms:.1f}", small.errors
                 )
         # LiteLLM would take most of a minute just to open them.
-        _print_open_streams([each for each in gateways if each.contender.name != "LiteLLM"], fresh)
+        _print_open_streams([each for each in gateways if each.contender.name != _SLOW_PEER], fresh)
 
 
 def _in_turns(
@@ -59,7 +61,8 @@ def _in_turns(
     def turn(gateway: Running) -> Result:
         if load.lead_in:
             gateway.measure(load._replace(bodies=load.lead_in), _LEAD_IN_SECONDS)
-        return gateway.measure(load, seconds, beside)
+        slow = gateway.contender.name == _SLOW_PEER and load.connections > _FEW_CONNECTIONS
+        return gateway.measure(load, seconds * (_SLOW_TURN if slow else 1), beside)
 
     # The first round is not counted, where no lead-in warms the gateways to this load.
     results = [list(map(turn, gateways)) for _ in range(rounds + (not load.lead_in))][-rounds:]
@@ -71,7 +74,7 @@ def _print_throughput(gateways: list[Running], load: Load, rounds: int, seconds:
     ours = measured[0][1]
     for gateway, results in measured:
         usual, rates = Result.of_rounds(results), [result.rate for result in results]
-        ratios = [our.rate / rate for our, rate in zip(ours, rates, strict=True) if rate]
+        ratios = [our.rate / rate for our, rate in zip(ours, rates, strict=True) if rate and not usual.errors]
         print_row(
             load.title if results is ours else "",
             gateway.contender.name,
@@ -95,4 +98,4 @@ def _print_open_streams(gateways: list[Running], prompts: list[str]) -> None:
         result = gateway.measure(load, seconds)
         durations = (f"{milliseconds / 1000:.2f}" for milliseconds in (result.median_ms, result.slow_ms))
         costs = f"{result.cpu_ms:.1f}", f"{result.megabytes:.0f}"
-        print_row(gateway.contender.name, f"{result.rate * seconds:,.0f}", *durations, *costs, result.errors)
+        print_row(gateway.contender.name, f"{result.answers:,}", *durations, *costs, result.errors)
