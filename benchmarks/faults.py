@@ -131,11 +131,10 @@ class Run:
                 self.numbers[response.headers.get("x-carrot-request-id", "")] = str(number)
                 if response.status != 200:
                     code = (await response.json())["error"]["code"]
-                    end = (
-                        f"refused: {code}"
-                        if key == "budgeted" and code.startswith(("budget", "insufficient"))
-                        else f"FAILED: {code}"
-                    )
+                    tried = response.headers.get("x-carrot-failed", "")
+                    # Near its end, the budget may bear only a cheaper model than the sound one, and that may fail.
+                    for_budget = code.startswith(("budget", "insufficient")) or "medium=over_budget" in tried
+                    end = f"refused: {code}" if key == "budgeted" and for_budget else f"FAILED: {code} after {tried}"
                 elif leaving:
                     await response.content.readany()
                     end = "caller left"
