@@ -16,7 +16,7 @@ def unit_rows(rows: Floats) -> Floats:
     return scaled
 
 
-def clamp(values: Floats, low: float, high: float) -> Floats:
+def clamp(values: Floats, low: float | Floats, high: float | Floats) -> Floats:
     """As np.clip, whose checks take longer than clipping one prompt's values."""
     return np.minimum(np.maximum(values, low), high)
 

@@ -39,7 +39,7 @@ class BudgetHold:
         """Return the request as it may be sent to this model, or None if the budget cannot bear it."""
         for _ in range(_TRIES):
             limited = self._affordable(request, option)
-            wanted = self._record.cost + worst_cost(limited, option.deployment)
+            wanted = self._record.cost + worst_cost(request, option.deployment, limited.demand.output_limit)
             if wanted <= self._held:
                 return limited
             if wanted - self._held <= self._left() + 1e-9 and await self._raise_to(wanted, option.deployment.name):

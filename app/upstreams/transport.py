@@ -1,7 +1,7 @@
 """An httpx transport on aiohttp's connections.
 
 httpx's own pool collapses under concurrency, and aiohttp's session, which httpx-aiohttp goes through, would take a
-quarter of a request's time for cookies, redirects and tracing. So this uses the layer below it: aiohttp still pools,
+tenth of a request's time for cookies, redirects and tracing. So this uses the layer below it: aiohttp still pools,
 connects, tunnels, writes and parses. That layer is only partly documented, so pyproject.toml holds its minor version.
 """
 

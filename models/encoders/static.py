@@ -109,7 +109,7 @@ def _count_terms(table: TokenTable, texts: Sequence[str]) -> tuple[Integers, Int
     if len(texts) > 1:
         rows = _ROW_KEYS[: len(texts)].repeat([len(ids) for ids in tokenized])
         tokens, pairs = rows | tokens, (rows[1:] | pairs)[rows[1:] == rows[:-1]]
-    # As np.unique with counts, which takes three times as long on one prompt.
+    # As np.unique with counts, in fewer calls.
     keys = np.concatenate([tokens, pairs, _OUTER_KEYS])
     keys.sort()
     ends = (keys[1:] != keys[:-1]).nonzero()[0]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import faiss
 import numpy as np
 
-from models.arrays import Floats, Integers, Tensors, prefixed, under
+from models.arrays import Floats, Integers, Tensors, clamp, prefixed, under
 from models.encoders.static import TERM_COUNT, WINDOW_CHARACTERS, StaticEncoder, batches
 from models.predictors.interface import Prediction
 from models.predictors.neighbours import Neighbours, closeness, familiarity
@@ -60,7 +60,7 @@ class ReadOut:
 
     def __call__(self, factors: Floats, neighbours_part: Floats) -> Floats:
         slopes, intercepts, lows, highs, shares = self._constants
-        readings = np.minimum(np.maximum(factors.dot(slopes) + intercepts, lows), highs)
+        readings = clamp(factors.dot(slopes) + intercepts, lows, highs)
         logits, log_lengths = readings[self._logits], readings[self._log_lengths]
         np.tanh(logits, logits)
         np.exp(log_lengths, log_lengths)
